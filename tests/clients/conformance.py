@@ -26,7 +26,10 @@ CHECKS = [
     "response_headers_conformance",
     "response_schema_conformance",
 ]
+# These would take away the project that the other calls need.
 LEFT_OUT = ["DELETE /project", "POST /project/rollback"]
+# Each call starts a function on the emulator, so more would take minutes.
+CALLS_PER_OPERATION = 30
 NAMES = {
     "agents": "support",
     "schedules": "nightly",
@@ -132,7 +135,7 @@ try:
             *(f"--exclude-name={name}" for name in LEFT_OUT),
             "--phases=fuzzing",
             "--seed=1",
-            "--max-examples=30",
+            f"--max-examples={CALLS_PER_OPERATION}",
             "--generation-database=none",
             "--suppress-health-check=all",
             f"--request-timeout={PATIENCE_SECONDS}",

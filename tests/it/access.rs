@@ -173,6 +173,7 @@ async fn an_issuers_tokens_are_checked_and_its_keys_may_rotate(host: Host) {
         assert_eq!(status(0, "old", wrong).await, 401);
     }
     assert_eq!(status(1, "old", named()).await, 401);
+    // On AWS each instance of the function fetches the keys, and their number is not known.
     assert!(host == Host::Aws || mock.asked("/keys").len() == 1);
     published.lock().push(keys[1].1.clone());
     until(async || (status(1, "new", named()).await == 200).then_some(())).await;

@@ -101,7 +101,7 @@ async fn kill_the_server_under_load(kills: usize) {
 }
 
 #[tokio::test]
-async fn kill_9_under_load_loses_and_doubles_nothing() {
+async fn four_kills_under_load_lose_and_double_nothing() {
     kill_the_server_under_load(4).await;
 }
 

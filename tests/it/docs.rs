@@ -151,12 +151,14 @@ fn assert_none(find: fn(&Page) -> Vec<String>, broken: &[&str]) {
     }
     let entries = WalkDir::new(root).max_depth(1).into_iter();
     let entries = entries.chain(WalkDir::new(root.join("docs"))).chain(WalkDir::new(root.join("examples")));
+    let pages: Vec<PathBuf> = entries
+        .map(|entry| entry.unwrap().into_path())
+        .filter(|path| path.extension().is_some_and(|extension| extension == "md"))
+        .collect();
+    assert!(pages.iter().any(|path| path.starts_with(root.join("docs"))), "the manual has no pages");
     let mut faults = Vec::new();
-    for path in entries.map(|entry| entry.unwrap().into_path()) {
-        if path.extension().is_some_and(|extension| extension == "md") {
-            faults
-                .extend(find(&Page::read(&path)).iter().map(|fault| format!("{}: {fault}", path.display())));
-        }
+    for path in pages {
+        faults.extend(find(&Page::read(&path)).iter().map(|fault| format!("{}: {fault}", path.display())));
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }

@@ -6,7 +6,6 @@ use oncue_aws::lambda::{Batch, work_batch};
 use oncue_engine::worker::Shift;
 use serde_json::{Value, json};
 
-use crate::samples;
 use crate::sim::World;
 
 fn quickstart() -> World {
@@ -51,17 +50,35 @@ async fn only_the_failed_message_of_a_batch_comes_back() {
     assert_eq!(json!(reply), json!({"batchItemFailures": [{"itemIdentifier": "7"}]}));
 }
 
-#[tokio::test]
-async fn the_runtimes_own_samples_are_understood() {
-    let Some(files) = samples::files("lambda") else { return };
-    let engine = quickstart().publish().await;
-    for file in files {
-        let (name, event) =
-            (file.file_name().unwrap().to_str().unwrap(), std::fs::read_to_string(&file).unwrap());
-        if name.starts_with("apigw") {
-            assert_eq!(status_of(oncue_web::api(engine.clone()), &event).await, 404, "{name}");
-        } else if name.starts_with("sqs") {
-            assert!(serde_json::from_str::<Batch>(&event).is_ok());
+mod with_samples {
+    use oncue_aws::lambda::wake;
+    use oncue_model::Json;
+
+    use super::*;
+    use crate::samples;
+
+    #[tokio::test]
+    #[ignore = "needs ONCUE_SAMPLES"]
+    async fn the_runtimes_own_samples_are_understood() {
+        let engine = quickstart().publish().await;
+        let mut kinds = Vec::new();
+        for file in samples::files("lambda") {
+            let name = file.file_name().unwrap().to_str().unwrap();
+            let kind = name.split('-').next().unwrap();
+            let event = std::fs::read_to_string(&file).unwrap();
+            match kind {
+                "apigw" => assert_eq!(status_of(oncue_web::api(engine.clone()), &event).await, 404, "{name}"),
+                "eventbridge" => {
+                    let event = Json::parse(event.as_bytes()).unwrap();
+                    let reply = wake(&engine, &event, &Shift::default()).await.unwrap();
+                    assert_eq!(reply.read::<Value>().unwrap(), json!({"schedules": 0}), "{name}");
+                }
+                "sqs" => assert!(serde_json::from_str::<Batch>(&event).is_ok(), "{name}"),
+                _ => panic!("{name} is a kind of event that this test does not check"),
+            }
+            kinds.push(kind.to_owned());
         }
+        kinds.dedup();
+        assert_eq!(kinds, ["apigw", "eventbridge", "sqs"]);
     }
 }

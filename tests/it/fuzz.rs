@@ -51,6 +51,7 @@ fn mutate(rng: &mut Rng, input: &[u8], donor: &[u8]) -> Vec<u8> {
 
 fn mutants(corpus: &[&str], count: usize) -> impl Iterator<Item = Vec<u8>> {
     let times: usize = std::env::var("ONCUE_FUZZ").map_or(1, |times| times.parse().unwrap());
+    assert!(times > 0, "ONCUE_FUZZ=0 would try nothing");
     let mut rng = Rng::with_seed(1);
     (0..count * times).map(move |_| {
         let [input, donor] = [(); 2].map(|()| corpus[rng.usize(..corpus.len())].as_bytes());

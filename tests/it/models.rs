@@ -12,8 +12,25 @@ use crate::site::{Host, Reply, SECRET, Site};
 on_both_hosts!(
     each_provider_gets_the_envelope_the_files_and_the_tools,
     a_limit_is_waited_out_and_a_bad_key_is_not,
-    a_real_model_labels_a_real_issue,
 );
+
+mod with_model {
+    mod local {
+        #[tokio::test]
+        #[ignore = "needs tests/model and ONCUE_SAMPLES"]
+        async fn a_real_model_labels_a_real_issue() {
+            super::super::a_real_model_labels_a_real_issue(crate::site::Host::Local).await
+        }
+    }
+
+    mod aws {
+        #[tokio::test]
+        #[ignore = "needs tests/emulator, tests/model and ONCUE_SAMPLES"]
+        async fn a_real_model_labels_a_real_issue() {
+            super::super::a_real_model_labels_a_real_issue(crate::site::Host::Aws).await
+        }
+    }
+}
 
 /// Text, or a call to a tool.
 pub enum Say {
@@ -172,11 +189,9 @@ async fn a_limit_is_waited_out_and_a_bad_key_is_not(host: Host) {
 
 /// tests/model provides the model.
 async fn a_real_model_labels_a_real_issue(host: Host) {
-    let (Ok(url), Ok(model)) = (std::env::var("ONCUE_TEST_MODEL_URL"), std::env::var("ONCUE_TEST_MODEL"))
-    else {
-        return samples::skip("there is no model");
-    };
-    let Some(files) = samples::files("github/issues") else { return };
+    let url = std::env::var("ONCUE_TEST_MODEL_URL").expect("run this through tests/model");
+    let model = std::env::var("ONCUE_TEST_MODEL").expect("run this through tests/model");
+    let files = samples::files("github/issues");
     let config = format!(
         "models: {{default: {{provider: openai, model: {model}, baseUrl: '{url}', temperature: 0}}}}"
     );

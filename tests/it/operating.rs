@@ -27,8 +27,13 @@ const GATE: (&str, &str) = (
     "start: a\nstates: {a: {type: gate_task, inbox: {title: Go?}, on: {approved: z}}, z: {type: terminal}}",
 );
 
+/// More than one page of the list that a replay goes through.
+const FAILED_RUNS: usize = 400;
+/// The emulator would take minutes over 400 runs and their replays. The command pages alike on both hosts.
+const FAILED_RUNS_ON_THE_EMULATOR: usize = 12;
+
 async fn failed_runs_are_replayed_once(host: Host) {
-    let count = if host == Host::Aws { 12 } else { 400 };
+    let count = if host == Host::Aws { FAILED_RUNS_ON_THE_EMULATOR } else { FAILED_RUNS };
     let site = Site::start(
         host,
         &[

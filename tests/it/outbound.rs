@@ -212,23 +212,46 @@ async fn each_connection_signs_in_unseen(host: Host) {
 mod roles {
     use super::*;
 
-    on_both_hosts!(an_aws_connection_acts_as_its_role_and_never_as_the_worker);
+    on_both_hosts!(an_aws_connection_reaches_only_its_services);
 
-    /// The local server reaches the emulator too, where there is one.
-    async fn an_aws_connection_acts_as_its_role_and_never_as_the_worker(host: Host) {
+    /// The role is in the emulator, so the local server needs that too.
+    mod assumed {
+        mod aws {
+            use super::super::acts_as_its_role;
+            use crate::site::Host;
+
+            #[tokio::test]
+            #[ignore = "needs tests/emulator"]
+            async fn an_aws_connection_acts_as_its_role_and_never_as_the_worker() {
+                acts_as_its_role(Host::Aws).await
+            }
+
+            #[tokio::test]
+            #[ignore = "needs tests/emulator"]
+            async fn an_aws_connection_acts_as_its_role_and_never_as_the_local_server() {
+                acts_as_its_role(Host::Local).await
+            }
+        }
+    }
+
+    fn toolbox(host: Host) -> Toolbox {
         let config = "connections:\n  jobs: {type: aws, roleArn: 'arn:aws:iam::000000000000:role/jobs', services: [s3, sqs, lambda]}\n  \
                       narrow: {type: aws, roleArn: 'arn:aws:iam::000000000000:role/jobs', services: [sqs]}";
-        let tools = Toolbox::start(host, &[("oncue.yaml", config)]);
-        tools
+        Toolbox::start(host, &[("oncue.yaml", config)])
+    }
+
+    async fn an_aws_connection_reaches_only_its_services(host: Host) {
+        toolbox(host)
             .refuses(
                 "s3_get",
                 json!({"connection": "narrow", "bucket": "b", "key": "k"}),
                 "not among the connection's `services`",
             )
             .await;
-        if std::env::var_os("ONCUE_TEST_STACK").is_none() {
-            return;
-        }
+    }
+
+    async fn acts_as_its_role(host: Host) {
+        let tools = toolbox(host);
         let object = |bucket: &str| json!({"connection": "jobs", "bucket": bucket, "key": format!("{}/a b+é.csv", tools.0.project)});
         let mut put = object(&emulator("BUCKET"));
         put["content"] = json!("a,b");

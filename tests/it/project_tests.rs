@@ -57,7 +57,9 @@ fn a_wait_of_days_is_tested_and_a_broken_script_shows_its_difference() {
 #[test]
 fn every_example_passes_its_tests() {
     let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").read_dir().unwrap();
-    for example in examples.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()) {
+    let examples: Vec<_> = examples.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect();
+    assert!(!examples.is_empty(), "there are no examples");
+    for example in examples {
         let output = oncue(&example, &["test", "--allow-shell"]).output().unwrap();
         assert!(output.status.success(), "{example:?}: {}", printed(&output));
     }

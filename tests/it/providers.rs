@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::site::{Host, Reply, SECRET, Site, each, printed, until};
 
 on_both_hosts!(
-    deliveries_that_others_signed_make_one_run_each,
+    one_delivery_that_each_provider_signed_makes_one_run,
     twilio_is_checked_against_the_url_that_it_was_given,
     send_signs_for_each_provider_and_a_refusal_says_why,
     slack_is_answered_before_its_run_starts,
@@ -61,8 +61,8 @@ fn run_of(reply: &Reply) -> String {
     reply.headers["oncue-run-id"].to_str().unwrap().to_owned()
 }
 
-/// These sign no time, so their vectors stay valid.
-async fn deliveries_that_others_signed_make_one_run_each(host: Host) {
+/// These sign no time, so their vectors stay valid. The simulation, which sets the clock, checks every vector.
+async fn one_delivery_that_each_provider_signed_makes_one_run(host: Host) {
     let names =
         ["shopify", "gitlab", "sentry", "pagerduty", "intercom", "bitbucket", "jira", "typeform", "meta"];
     let site = site_for(host, &names, "");

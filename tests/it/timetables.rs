@@ -1,7 +1,6 @@
 //! Timetables against an independent library, and rules against timetables.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::process::{Command, Stdio};
 
 use fastrand::Rng;
@@ -71,12 +70,10 @@ fn start(rng: &mut Rng, zone: &str) -> Time {
 }
 
 #[test]
-fn ticks_agree_with_cronsim() {
-    let Some(python) = std::env::var_os("ONCUE_TEST_PYTHON") else {
-        writeln!(std::io::stderr(), "skipped: ONCUE_TEST_PYTHON does not name a Python that has cronsim")
-            .ok();
-        return;
-    };
+#[ignore = "needs ONCUE_TEST_PYTHON"]
+fn twelve_ticks_of_five_thousand_expressions_agree_with_cronsim() {
+    let python =
+        std::env::var_os("ONCUE_TEST_PYTHON").expect("set ONCUE_TEST_PYTHON to a Python with cronsim");
     let mut rng = Rng::with_seed(5);
     let cases: Vec<_> = (0..5000)
         .map(|n| {
@@ -96,8 +93,11 @@ fn ticks_agree_with_cronsim() {
     serde_json::to_writer(cronsim.stdin.take().unwrap(), &cases).unwrap();
     let expected: Vec<Option<Vec<i64>>> =
         serde_json::from_slice(&cronsim.wait_with_output().unwrap().stdout).unwrap();
-    let (mut compared, mut differing) = (0, 0);
+    assert_eq!(expected.len(), cases.len());
+    let mut compared = 0;
+    let mut differing = 0;
     for ((expression, zone, start), expected) in cases.iter().zip(expected) {
+        // cronsim refuses dates that never come. The last assertion keeps those few.
         let Some(expected) = expected else { continue };
         let ticks = |timetable: Timetable| {
             timetable
@@ -185,10 +185,20 @@ fn every_zone() -> Vec<String> {
         .collect()
 }
 
+/// There is no end to expressions, so this many are drawn at random.
+const EXPRESSIONS: usize = 300;
+/// Ticks have no end either. They are sampled where rules go wrong, around twelve years of changes of the
+/// clocks, and at random times over about as long.
+const CLOCK_CHANGES: usize = 24;
+const RANDOM_TIMES: usize = 40;
+const TICKS_AFTER_EACH: usize = 3;
+
 #[test]
-fn rules_are_valid_and_wake_in_the_minute_of_every_tick() {
-    let (mut rng, zones, mut checked) = (Rng::with_seed(6), every_zone(), 0);
-    for n in 0..300 {
+fn rules_are_valid_and_wake_in_the_minute_of_each_sampled_tick() {
+    let mut rng = Rng::with_seed(6);
+    let zones = every_zone();
+    let mut checked = 0;
+    for n in 0..EXPRESSIONS {
         let zone = if n % 2 == 0 {
             rng.choice(&zones).unwrap()
         } else {
@@ -200,21 +210,22 @@ fn rules_are_valid_and_wake_in_the_minute_of_every_tick() {
             2 => format!("cron(30 2 ? * {} 2025-2040)", rng.choice(["1", "2-6", "1L", "7#1"]).unwrap()),
             _ => expression(&mut rng),
         };
+        // Some random expressions name a date that never comes. The last assertion keeps those few.
         let Ok(timetable) = timetable(&expression, zone) else { continue };
         let (rules, beginning) = (rules_of(&timetable), Time::from_millis(START));
         assert!(rules.len() <= 4, "{expression} in {zone}");
         let changes = timetable::zone(zone)
             .unwrap()
             .following(beginning.timestamp())
-            .take(24)
+            .take(CLOCK_CHANGES)
             .map(|change| Time::from(change.timestamp()))
             .collect::<Vec<_>>();
         let around = changes
             .into_iter()
             .flat_map(|change| [change - HOUR, change - MINUTE])
             .map(|time| time.max(beginning));
-        for from in around.chain((0..40).map(|_| beginning + MINUTE * rng.u32(..6_000_000))) {
-            for tick in timetable.ticks_after(from).take(3) {
+        for from in around.chain((0..RANDOM_TIMES).map(|_| beginning + MINUTE * rng.u32(..6_000_000))) {
+            for tick in timetable.ticks_after(from).take(TICKS_AFTER_EACH) {
                 assert!(rules.iter().any(|rule| rule.wakes(utc(tick))), "{expression} in {zone} at {tick}");
                 checked += 1;
             }

@@ -7,7 +7,6 @@ use crate::samples;
 use crate::site::{Host, Reply, SECRET, Site, each, until};
 
 on_both_hosts!(
-    every_github_body_sent_twice_makes_one_run_with_its_payload_intact,
     a_signature_is_over_the_bytes_as_sent,
     a_bad_delivery_gets_its_reason_and_starts_nothing,
     a_missing_secret_closes_the_route_until_it_is_set,
@@ -16,6 +15,30 @@ on_both_hosts!(
     every_form_of_body_becomes_a_payload,
     a_definition_shapes_the_params_and_the_reply,
 );
+
+mod with_samples {
+    mod local {
+        #[tokio::test]
+        #[ignore = "needs ONCUE_SAMPLES"]
+        async fn every_github_body_sent_twice_makes_one_run_with_its_payload_intact() {
+            super::super::every_github_body_sent_twice_makes_one_run_with_its_payload_intact(
+                crate::site::Host::Local,
+            )
+            .await
+        }
+    }
+
+    mod aws {
+        #[tokio::test]
+        #[ignore = "needs tests/emulator and ONCUE_SAMPLES"]
+        async fn every_github_body_sent_twice_makes_one_run_with_its_payload_intact() {
+            super::super::every_github_body_sent_twice_makes_one_run_with_its_payload_intact(
+                crate::site::Host::Aws,
+            )
+            .await
+        }
+    }
+}
 
 const ECHO: (&str, &str) = ("scripts/echo.js", "return { value: oncue.params.payload }");
 const GITHUB: (&str, &str) =
@@ -37,7 +60,7 @@ fn as_javascript_prints(value: Value) -> Value {
 }
 
 async fn every_github_body_sent_twice_makes_one_run_with_its_payload_intact(host: Host) {
-    let Some(files) = samples::files("github") else { return };
+    let files = samples::files("github");
     let site = Site::start(host, &[GITHUB, ECHO]);
     let started = each(files.iter().enumerate(), 8, async |(number, file)| {
         let (event, body) =

@@ -142,26 +142,35 @@ async fn a_run_finishes_under_the_revision_that_it_started_under(host: Host) {
     assert_eq!(site.output(&site.workflow("w", json!({})).await).await, "new");
 }
 
+/// The run's open question, or none if the run ends before its question is seen.
+async fn question_unless_ended(site: &Site, id: &str) -> Option<Value> {
+    until(async || {
+        if !site.get(&format!("/runs/{id}")).await.json["finishedAt"].is_null() {
+            return Some(None);
+        }
+        let inbox = site.get("/inbox").await.json;
+        let item = inbox["items"].as_array()?.iter().find(|item| item["runId"] == id)?;
+        Some(Some(item.clone()))
+    })
+    .await
+}
+
 async fn an_answer_that_races_a_timeout_or_another_has_one_winner(host: Host) {
+    // The emulator takes longer to show a question.
+    let seconds = if host == Host::Aws { 15 } else { 3 };
     let flow = "start: ask\nstates:
-  ask: {type: gate_task, inbox: {kind: FEEDBACK, title: Well?}, timeoutSeconds: 3, storeAs: a, on: {success: end}, catch: {timeout: end}}
+  ask: {type: gate_task, inbox: {kind: FEEDBACK, title: Well?}, timeoutSeconds: SECONDS, storeAs: a, on: {success: end}, catch: {timeout: end}}
   end: {type: terminal, result: '${state.a}'}";
-    let site = Site::start(host, &[("workflows/w.yaml", flow)]);
+    let flow = flow.replace("SECONDS", &seconds.to_string());
+    let site = Site::start(host, &[("workflows/w.yaml", flow.as_str())]);
     each(0..6u64, 6, async |n| {
-        let id = site.workflow("w", json!({})).await;
-        let open = async || {
-            site.get("/inbox").await.json["items"]
-                .as_array()?
-                .iter()
-                .find(|item| item["runId"] == id)
-                .cloned()
-        };
-        let has_ended = async || !site.get(&format!("/runs/{id}")).await.json["finishedAt"].is_null();
-        let Some(item) =
-            until(async || if has_ended().await { Some(None) } else { open().await.map(Some) }).await
-        else {
-            return;
-        };
+        // A question that times out unseen makes no race, so another run takes its place.
+        let (id, item) = until(async || {
+            let id = site.workflow("w", json!({})).await;
+            let item = question_unless_ended(&site, &id).await?;
+            Some((id, item))
+        })
+        .await;
         let expires: oncue_model::Time = item["expiresAt"].as_str().unwrap().parse().unwrap();
         let now = oncue_engine::ports::Clock::now(&oncue_engine::ports::System);
         tokio::time::sleep(
@@ -268,8 +277,7 @@ async fn forty_steps_and_a_map_of_five_thousand_complete(host: Host) {
     let id = site.workflow("long", json!({})).await;
     site.output(&id).await;
     assert_eq!(path(&site, &id).await.len(), 81);
-    // Plain `cargo test` stays quick; tests/run asks for the full size.
-    let count = if std::env::var_os("ONCUE_TEST_PYTHON").is_some() { 5000 } else { 250 };
+    let count = 5000;
     let output =
         site.output(&site.workflow("map", json!({"items": (0..count).collect::<Vec<_>>()})).await).await;
     assert!(output == (0..count).map(|n| n * 2).collect::<Value>());
