@@ -214,7 +214,7 @@ mod roles {
 
     on_both_hosts!(an_aws_connection_reaches_only_its_services);
 
-    /// The role is in the emulator, so the local server needs that too.
+    /// The emulator's role trusts only the worker, so there is no such test of the local server.
     mod assumed {
         mod aws {
             use super::super::acts_as_its_role;
@@ -224,12 +224,6 @@ mod roles {
             #[ignore = "needs tests/emulator"]
             async fn an_aws_connection_acts_as_its_role_and_never_as_the_worker() {
                 acts_as_its_role(Host::Aws).await
-            }
-
-            #[tokio::test]
-            #[ignore = "needs tests/emulator"]
-            async fn an_aws_connection_acts_as_its_role_and_never_as_the_local_server() {
-                acts_as_its_role(Host::Local).await
             }
         }
     }
