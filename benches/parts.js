@@ -1,6 +1,9 @@
 import { report as comparisonReport } from "./comparison.js";
 import { measureCost } from "./cost/part.js";
 import { report as costReport } from "./cost/report.js";
+import { hanging, polling } from "./fairness/crowds.js";
+import { measureFairness } from "./fairness/part.js";
+import { report as fairnessReport } from "./fairness/report.js";
 import { compareFunctions } from "./functions/part.js";
 import { compareServers } from "./speed/part.js";
 import { latency } from "./speed/scenarios/latency.js";
@@ -12,9 +15,11 @@ import { backlog } from "./wide/cases/backlog.js";
 import { body, payload } from "./wide/cases/body.js";
 import { compute } from "./wide/cases/compute.js";
 import { definitions } from "./wide/cases/definitions.js";
+import { documents } from "./wide/cases/documents.js";
 import { keys } from "./wide/cases/keys.js";
 import { lists } from "./wide/cases/lists.js";
 import { map } from "./wide/cases/map.js";
+import { reminders } from "./wide/cases/reminders.js";
 import { measureGrowth } from "./wide/part.js";
 import { report as growthReport } from "./wide/report.js";
 
@@ -57,12 +62,22 @@ const growthPart = (wideCase, group = "wide") => ({
   report: growthReport,
 });
 
+/** @type {(crowd: import("./fairness/crowds.js").Crowd) => Part} */
+const fairnessPart = (crowd) => ({
+  group: "fairness",
+  contenders: ["oncue"],
+  measure: (settings) => measureFairness(crowd, settings),
+  report: fairnessReport,
+});
+
 /** @type {Record<string, Part>} */
 export const parts = {
   throughput: speedPart(throughput),
   latency: speedPart(latency),
   workflow: speedPart(workflow),
   tick: speedPart(tick),
+  hanging: fairnessPart(hanging),
+  polling: fairnessPart(polling),
   intake: functionPart("intake"),
   worker: functionPart("worker"),
   lists: growthPart(lists, "lists"),
@@ -72,6 +87,8 @@ export const parts = {
   backlog: growthPart(backlog),
   keys: growthPart(keys),
   definitions: growthPart(definitions),
+  documents: growthPart(documents),
+  reminders: growthPart(reminders),
   map: growthPart(map),
   compute: growthPart(compute),
   cost: { group: "cost", contenders: [], measure: measureCost, report: costReport },

@@ -1,6 +1,6 @@
 import { benchPath } from "./paths.js";
 
-/** @typedef {"webhooks" | "tick" | "wide"} Project */
+/** @typedef {"webhooks" | "tick" | "wide" | "fairness"} Project */
 
 /** The values of the secrets that the projects name. They only ever guard a loopback port. */
 export const secrets = {

@@ -8,6 +8,9 @@ import { serverUrl } from "../serve.js";
 
 const CONNECTIONS = 32;
 
+/** Enough that what is measured is the tool's calls, and not the runs that make them. */
+const CALLS_PER_RUN = 100;
+
 /** @param {unknown} value */
 export const jsonBody = (value) => sign("push", Buffer.from(JSON.stringify(value)));
 
@@ -110,9 +113,42 @@ export class Client {
     return this.run(event, smallBody, { name: "small" });
   }
 
-  /** Waits until the runs accepted so far have been started: workers take them in that order. */
-  async caughtUp() {
-    await this.runSmall();
+  /**
+   * Waits until an event's runs so far have been started. Workers take one trigger's runs in order,
+   * but triggers take turns, so a run of another event could overtake them.
+   * @param {string} event
+   */
+  async caughtUp(event) {
+    await this.completed(await this.deliver(event, smallBody));
+  }
+
+  /**
+   * Has one run call a tool with each of `calls` in turn.
+   * @param {string} tool
+   * @param {object[]} calls
+   * @returns {Promise<any>} the last reply
+   */
+  async call(tool, calls) {
+    const { output } = await this.completed(await this.deliver("call", jsonBody({ tool, calls })));
+    assert.equal(output.count, calls.length);
+    return output.last;
+  }
+
+  /**
+   * Calls a tool `count` times, from many runs at once.
+   * @param {string} tool
+   * @param {number} count
+   * @param {(index: number) => object} paramsOf
+   */
+  async callMany(tool, count, paramsOf) {
+    let made = 0;
+    const drive = async () => {
+      while (made < count) {
+        const calls = Array.from({ length: Math.min(CALLS_PER_RUN, count - made) }, () => paramsOf(made++));
+        await this.call(tool, calls);
+      }
+    };
+    await Promise.all(Array.from({ length: CONNECTIONS }, drive));
   }
 
   /**

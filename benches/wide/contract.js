@@ -35,7 +35,7 @@
 /**
  * `grows` says whether the operation's own input or output grows with the size.
  * @typedef {{ operation: string, via: string, grows: boolean }} Operation
- * @typedef {{ size: number, ms: number, cpuMs: number, peakMb: number, awsKb?: number }} Reading
+ * @typedef {{ size: number, ms: number, cpuMs: number, peakMb: number, awsKb?: number, diskKb?: number }} Reading
  * @typedef {{ unit: string, rows: (Operation & { small: Reading, large: Reading })[] }} Growth
  */
 

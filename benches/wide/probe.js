@@ -1,3 +1,4 @@
+import { diskBytes } from "../disk.js";
 import { percentile } from "../percentile.js";
 import { sum } from "../sum.js";
 import { highWaterBytes, measureUsage } from "../usage.js";
@@ -7,7 +8,13 @@ import { highWaterBytes, measureUsage } from "../usage.js";
 /**
  * What is measured. One that runs outside the host gives its own `cpuMs`, which is added to the host's.
  * @typedef {() => Promise<any>} Work
- * @typedef {{ via?: string, grows?: boolean }} Traits by default, through the host's HTTP routes, and of a fixed size
+ */
+
+/**
+ * @typedef {object} Traits
+ * @property {string} [via] by default, the host's HTTP routes
+ * @property {boolean} [grows] by default, the operation is of a fixed size
+ * @property {boolean} [disk] also measures how much the local server's data folder grows
  */
 
 const REPEATS = 7;
@@ -60,7 +67,8 @@ export class Probe {
    * @param {Work} work
    * @param {number} most
    */
-  async #measure(operation, { via = this.#host.name === "oncue" ? "HTTP" : "Lambda", grows = false }, work, most) {
+  async #measure(operation, traits, work, most) {
+    const { via = this.#host.name === "oncue" ? "HTTP" : "Lambda", grows = false, disk = false } = traits;
     /** @type {number[]} */
     const times = [];
     let ownCpuMs = 0;
@@ -73,6 +81,7 @@ export class Probe {
     };
     const { awsBytes } = this.#host;
     const bytesBefore = awsBytes?.() ?? 0;
+    const diskBefore = disk ? diskBytes(this.#processes.dataFolder) : 0;
     const { cpuMs } = await measureUsage(() => this.#processes.pids, repeat);
     const reading = {
       size: this.#size,
@@ -80,6 +89,7 @@ export class Probe {
       cpuMs: (cpuMs + ownCpuMs) / times.length,
       peakMb: highWaterBytes(this.#processes.pids) / 1e6,
       awsKb: awsBytes && (awsBytes() - bytesBefore) / 1e3 / times.length,
+      diskKb: disk ? (diskBytes(this.#processes.dataFolder) - diskBefore) / 1e3 / times.length : undefined,
     };
     this.readings.push({ operation, via, grows, reading });
   }

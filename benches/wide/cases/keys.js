@@ -13,11 +13,11 @@ export const keys = {
     const oldest = await client.deliver("line", holdBody, "oldest");
     await probe.once("a run on each", { grows: true }, async () => {
       await client.deliverMany("keyed", size, (index) => `free-${index}`);
-      await client.caughtUp();
+      await client.caughtUp("keyed");
     });
     await probe.once("a waiting run on each", { grows: true }, async () => {
       await client.deliverMany("line", size, (index) => `held-${index}`, holdBody);
-      await client.caughtUp();
+      await client.caughtUp("line");
     });
     await probe.repeated("queue on a held key", {}, () => client.deliver("line", smallBody, "held-0"));
     await probe.repeated("run one on another key", {}, () => client.runSmall());
