@@ -121,9 +121,11 @@ declare namespace Oncue {
     s3_get(params: S3Object): Required<Content> & { contentType: string | null; size: number };
     s3_put(params: S3Object & Content & { contentType?: string }): { etag: string | null };
     sqs_send(params: SqsMessage): { messageId: string };
-    doc_read(params: { path: string }): Required<Content> & { path: string };
+    /** Only a document that `doc_write` wrote has a `version`. */
+    doc_read(params: { path: string }): Required<Content> & { path: string; version?: number };
     doc_list(params?: { prefix?: string }): { documents: FileInfo[] };
-    doc_write(params: Content & { path: string }): FileInfo;
+    /** With `ifVersion`, throws unless the document has that version; 0 means that there must be none. */
+    doc_write(params: Content & { path: string; ifVersion?: number }): FileInfo & { version: number };
     /** Gives `files` with a `dirName`, and `workspaces` without. */
     workspace_list(params?: { dirName?: string; path?: string }): {
       files?: (FileInfo & { kind: "file" | "executable" | "link" })[];
@@ -133,9 +135,9 @@ declare namespace Oncue {
     artifact_read(params: { id: string }): Attachment & Required<Content>;
     artifact_write(params: Content & { filename?: string; mediaType?: string }): Attachment;
     run_get(params: { id: string }): Run;
-    scheduler_list(params?: {}): { schedules: Definition[] };
-    event_list(params?: {}): { events: Definition[] };
-    hook_list(params?: {}): { hooks: Definition[] };
+    scheduler_list(params?: Page): Page & { schedules: Definition[] };
+    event_list(params?: Page): Page & { events: Definition[] };
+    hook_list(params?: Page): Page & { hooks: Definition[] };
 
     // The rest are for `PROCESS_SCOPED` scripts only.
     workspace_create(params: { dirName: string }): { dirName: string; created: boolean };
@@ -263,6 +265,11 @@ declare namespace Oncue {
     payload?: unknown;
     idempotencyKey?: string;
     concurrencyKey?: string;
+  }
+
+  interface Page {
+    /** A reply has one if there may be more. Pass it back for the next page. */
+    cursor?: string;
   }
 
   interface Definition {
