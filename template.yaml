@@ -456,6 +456,7 @@ Resources:
               - Effect: Allow
                 Action: s3:GetObject
                 Resource:
+                  - !Sub ${BucketArn.Value}/contents/*
                   - !Sub ${BucketArn.Value}/revisions/*
                   - !Sub ${BucketArn.Value}/runs/*
               - Effect: Allow
@@ -530,6 +531,7 @@ Resources:
               - Effect: Allow
                 Action: s3:GetObject
                 Resource:
+                  - !Sub ${BucketArn.Value}/contents/*
                   - !Sub ${BucketArn.Value}/revisions/*
                   - !Sub ${BucketArn.Value}/runs/*
               - Effect: Allow
@@ -611,17 +613,25 @@ Resources:
               - Effect: Allow
                 Action: s3:GetObject
                 Resource:
+                  - !Sub ${BucketArn.Value}/contents/*
                   - !Sub ${BucketArn.Value}/revisions/*
                   - !Sub ${BucketArn.Value}/runs/*
+                  - !Sub ${BucketArn.Value}/workspaces/*
               - Effect: Allow
                 Action: [s3:PutObject, s3:DeleteObject]
                 Resource: !Sub ${BucketArn.Value}/runs/*
               - Effect: Allow
                 Action: s3:DeleteObject
                 Resource:
+                  - !Sub ${BucketArn.Value}/contents/*
                   - !Sub ${BucketArn.Value}/revisions/*
                   - !Sub ${BucketArn.Value}/shell/*
                   - !Sub ${BucketArn.Value}/signals/*
+                  - !Sub ${BucketArn.Value}/workspaces/*
+              # To mask them in what hooks and the event bus are told.
+              - Effect: Allow
+                Action: ssm:GetParameter
+                Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/oncue/${AWS::StackName}/projects/*
               # Not limited to a prefix, since S3 also asks for it before it answers 404 for a missing key.
               - Effect: Allow
                 Action: s3:ListBucket
@@ -673,6 +683,7 @@ Resources:
       Environment:
         Variables:
           ONCUE_MAX_CONCURRENT_RUNS: !Ref MaxConcurrentRuns
+          ONCUE_MAX_WORKERS: !Ref MaxWorkers
           ONCUE_CRON_ARN: !GetAtt CronFunction.Arn
           ONCUE_SHELL_FUNCTION: !Ref ShellFunction
       VpcConfig: !If

@@ -1,6 +1,10 @@
 //! A project's folder, with its kits and tenant, as a checked project.
 
+use std::fs::{File, Metadata};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
@@ -133,7 +137,7 @@ pub fn settings(folder: &Path) -> Result<Config> {
 }
 
 /// Each file with its size and the time of its last change.
-pub type Stamps = Vec<(PathBuf, u64, Option<std::time::SystemTime>)>;
+pub type Stamps = std::collections::BTreeSet<(PathBuf, u64, Option<std::time::SystemTime>)>;
 
 /// Of the folder, and of its kits and tenant.
 pub fn stamps(folder: &Path) -> Stamps {
@@ -207,8 +211,23 @@ struct Loader {
     size: u64,
 }
 
-/// Dotfiles and data folders are never part of a revision.
+/// Whether this process's output goes to the file, or that of one under `nohup` did.
+fn is_own_output(path: &Path) -> bool {
+    static OUTPUTS: LazyLock<Vec<(u64, u64)>> = LazyLock::new(|| {
+        let streams =
+            [std::io::stdout().as_fd().try_clone_to_owned(), std::io::stderr().as_fd().try_clone_to_owned()];
+        let files = streams.into_iter().filter_map(|stream| File::from(stream.ok()?).metadata().ok());
+        files.filter(Metadata::is_file).map(|file| (file.dev(), file.ino())).collect()
+    });
+    let is_open_here = || path.metadata().is_ok_and(|file| OUTPUTS.contains(&(file.dev(), file.ino())));
+    path.ends_with("nohup.out") || !OUTPUTS.is_empty() && is_open_here()
+}
+
+/// Dotfiles, data folders and oncue's own output are never part of a revision.
 fn is_private(root: &Path, path: &Path) -> bool {
+    if is_own_output(path) {
+        return true;
+    }
     let mut inside = path.ancestors().take_while(|folder| *folder != root);
     inside.any(|part| {
         part.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))

@@ -12,6 +12,12 @@ use crate::print::harmless;
 
 const INTERVAL: Duration = Duration::from_millis(300);
 
+fn is_code(path: &std::path::Path) -> bool {
+    path.extension().is_some_and(|ending| {
+        ["yaml", "yml", "js", "cjs", "json"].iter().any(|own| ending.eq_ignore_ascii_case(own))
+    })
+}
+
 /// Publishes the folder after each change. While it is not valid, the last good revision serves.
 pub async fn follow(
     source: folder::Source,
@@ -19,19 +25,27 @@ pub async fn follow(
     engine: Arc<Engine>,
     sandbox: Arc<Sandbox>,
 ) {
+    let mut last_changed = Vec::new();
     loop {
         tokio::time::sleep(INTERVAL).await;
         let walked = source.dir.clone();
         let Ok(now) = tokio::task::spawn_blocking(move || folder::stamps(&walked)).await else { return };
-        if std::mem::replace(&mut seen, now) == seen {
+        if seen == now {
             continue;
         }
+        let changed: Vec<_> = now.difference(&seen).map(|(path, ..)| path.clone()).collect();
+        seen = now;
+        // The file may be where this process's messages end up, as through `tee`, and another would change it again.
+        let may_be_an_echo =
+            changed == last_changed && !changed.is_empty() && !changed.iter().any(|path| is_code(path));
+        last_changed = changed;
         let publish = async {
             let project = engine.publish(&source.load_valid(&sandbox).await?).await?;
             engine.reconcile(project.name(), &Shift::default()).await?;
             anyhow::Ok(project)
         };
         match publish.await {
+            _ if may_be_an_echo => {}
             Ok(project) => eprintln!("Now serving revision {} of `{}`.", project.revision, project.name()),
             Err(error) => {
                 eprintln!("{}\nThe last valid revision stays live.", harmless(&format!("{error:#}")))

@@ -208,7 +208,10 @@ async fn a_step_costs_the_same_however_late_and_a_shift_may_end_at_any() {
     while !world.run(&id).status.has_ended() {
         let shift = Arc::new(Shift::default());
         *current.lock() = shift.clone();
-        worker.handle(&world.shared.queue.receive().await, &shift).await.unwrap();
+        worker
+            .handle(&world.shared.queue.receive(oncue_engine::lanes::Places::new(1)).await.body, &shift)
+            .await
+            .unwrap();
         shifts += 1;
     }
     assert_eq!(world.view(&id).await["output"], json!({"text": "Done"}));

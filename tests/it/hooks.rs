@@ -26,13 +26,13 @@ async fn a_hook_whose_own_work_fails_runs_once(host: Host) {
         ],
     );
     site.post("/scripts/run", &json!({"path": "fail.js", "payload": {"n": 1}})).await.run();
-    // The run; `page` for it, and `deep` with its child for that; `deep` with its child for it, and `page` for that.
-    let runs = until(async || Some(site.runs("status=failed").await).filter(|runs| runs.len() >= 7)).await;
+    // The run, and for it `page`, and `deep` with its child. The two do not fire for each other.
+    let runs = until(async || Some(site.runs("status=failed").await).filter(|runs| runs.len() >= 4)).await;
     assert!(
         runs.iter().any(|run| run["output"]["error"] == "first 1" && run["envelope"]["source"] == "hook")
     );
     tokio::time::sleep(std::time::Duration::from_secs(if host == Host::Aws { 5 } else { 1 })).await;
-    assert_eq!(site.runs("").await.len(), 7);
+    assert_eq!(site.runs("").await.len(), 4);
 }
 
 async fn hooks_hear_of_workflows_and_inbox_items(host: Host) {

@@ -166,7 +166,7 @@ async fn a_resumed_workflow_repeats_no_task_that_succeeded(host: Host) {
         assert_eq!(site.ended(&id).await["status"], "failed");
         site.write(&[("oncue.yaml", &config(broken))]);
         site.deploy();
-        id = site.succeed(&["replay", &id, "--from-failed"])["runId"].as_str().unwrap().to_owned();
+        id = site.succeed(&["replay", &id, "--from-failed", "--force"])["runId"].as_str().unwrap().to_owned();
     }
     assert_eq!(site.output(&id).await, json!({"name": "first"}));
     assert_eq!(site.succeed(&["replay", &first, "--from-failed"])["deduplicated"], true);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use oncue_engine::ports::{
-    Blobs, Expect, ITEM_BYTES, Index, Item, Key, ListQuery, Listing, Queue, Secrets, Store, Write,
+    Blobs, Expect, ITEM_BYTES, Index, Item, Key, ListQuery, Listing, Message, Queue, Secrets, Store, Write,
 };
 use oncue_model::Time;
 use oncue_model::name::Name;
@@ -191,8 +191,12 @@ async fn check_blobs(blobs: &dyn Blobs) {
 async fn queue_conforms(host: Host) {
     async fn check(queue: &dyn Queue, receive: impl AsyncFn() -> String) {
         let (began, delay) = (Instant::now(), Duration::from_millis(1200));
-        queue.send("later".into(), delay).await.unwrap();
-        queue.send("now é".into(), Duration::ZERO).await.unwrap();
+        let lane = Some(oncue_engine::lanes::Lane { project: 1, trigger: 2 });
+        queue.send(Message { body: "later".into(), lane, is_wake_up: true }, delay).await.unwrap();
+        queue
+            .send(Message { body: "now é".into(), lane: None, is_wake_up: false }, Duration::ZERO)
+            .await
+            .unwrap();
         let mut received = each(0..2, 1, async |_| (receive().await, began.elapsed())).await;
         received.sort();
         assert_eq!([&received[0].0, &received[1].0], ["later", "now é"]);
@@ -200,7 +204,8 @@ async fn queue_conforms(host: Host) {
     }
     if host == Host::Local {
         let queue = oncue_local::MemoryQueue::default();
-        return check(&queue, async || queue.receive().await).await;
+        return check(&queue, async || queue.receive(oncue_engine::lanes::Places::new(1)).await.body.clone())
+            .await;
     }
     let (config, url) = (aws().await, emulator("QUEUE_URL"));
     let request = aws_sdk_sqs::Client::new(&config).receive_message().queue_url(&url).visibility_timeout(600);

@@ -38,7 +38,8 @@ mod slow {
             clock: clock.clone(),
             entropy: Arc::new(System),
         };
-        let engine = Engine::new(ports, Tuning { revision_ttl: DAY, secret_ttl: DAY, documents: true });
+        let engine =
+            Engine::new(ports, Tuning { revision_ttl: DAY, secret_ttl: DAY, documents: true, patience: DAY });
         let mut bundle = Bundle::default();
         for (path, text) in
             [("oncue.yaml", "retentionDays: 7"), ("events/a.yaml", "auth: none\nscript: a.js"), ("a.js", "")]

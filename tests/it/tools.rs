@@ -200,8 +200,11 @@ async fn a_workspace_is_never_made_on_the_side_and_no_path_leaves_it(host: Host)
 async fn documents_and_artifacts_are_written_and_read(host: Host) {
     let tools = Toolbox::start(host, &[("notes/a.txt", "file")]);
     let bytes = json!({"path": "notes/b.js", "content": "/wA=", "encoding": "base64"});
-    assert_eq!(tools.by_hand("doc_write", bytes.clone()).await["ok"]["size"], 2);
-    assert_eq!(tools.ok("doc_read", json!({"path": "notes/b.js"})).await, bytes);
+    assert_eq!(tools.by_hand("doc_write", bytes).await["ok"]["size"], 2);
+    assert_eq!(
+        tools.ok("doc_read", json!({"path": "notes/b.js"})).await,
+        json!({"path": "notes/b.js", "content": "/wA=", "encoding": "base64", "version": 1})
+    );
     assert_eq!(
         tools.ok("doc_list", json!({"prefix": "notes/"})).await["documents"],
         json!([{"path": "notes/a.txt", "size": 4}, {"path": "notes/b.js", "size": 2}])

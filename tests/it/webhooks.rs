@@ -124,7 +124,6 @@ async fn a_bad_delivery_gets_its_reason_and_starts_nothing(host: Host) {
         (strict(json!({"kind": "order"})), 422, "id"),
         (strict(json!({"kind": "order", "id": "k".repeat(1025)})), 422, "1024"),
         (strict(json!({"kind": "refund", "id": 1})), 200, r#"{"skipped":"filter"}"#),
-        (strict(json!({"id": 1})), 200, r#"{"skipped":"filter"}"#),
         (site.github("issues", "4", &vec![b' '; (4 << 20) + 1]), 413, "4 MiB"),
     ] {
         let reply = Reply::to(request).await;

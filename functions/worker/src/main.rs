@@ -22,6 +22,7 @@ async fn serve() -> Result<(), lambda::Error> {
     lambda::serve_queue(
         Worker { engine: lambda::engine(lambda::WORKER).await?, executor: Arc::new(runner) },
         places,
+        lambda::setting("ONCUE_MAX_WORKERS")?,
     )
     .await
 }

@@ -81,10 +81,11 @@ impl Apply {
                 "nothing was applied: the stack has the environment `{name}`; pass --env {name}, or name another"
             );
         }
-        let project = project.with_run_time_of(live.as_deref());
         let rules = deployment.engine.plan_rules(project.name(), Some(&project)).await?;
-        let mut changes =
-            document_changes(live.as_ref().map_or(&Bundle::default(), |live| &live.bundle), &project.bundle);
+        let mut changes = document_changes(
+            &live.as_ref().map_or_else(Bundle::default, |live| live.bundle.files_only()),
+            &project.bundle,
+        );
         changes.extend(rule_changes(&rules));
         let rows = changes.iter().map(|change| vec![format!("  {}", change.action), change.name.clone()]);
         let plan = if changes.is_empty() { "  no changes".into() } else { table(rows) };

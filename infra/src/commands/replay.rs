@@ -36,9 +36,12 @@ pub struct Replay {
     /// At most this many, such as 5/s or 100/m
     #[arg(long, value_parser = spacing)]
     rate: Option<Duration>,
-    /// Resume workflows at the task that failed
+    /// Resume workflows at the task that failed, and agents at their last step
     #[arg(long)]
     from_failed: bool,
+    /// Resume even after a `catch` route has acted, or at a task that was interrupted under `onCrash: fail`
+    #[arg(long, requires = "from_failed")]
+    force: bool,
     /// Also replays that have ended the same way, and have not been replayed in their turn
     #[arg(long, conflicts_with = "id")]
     again: bool,
@@ -57,7 +60,12 @@ fn spacing(text: &str) -> Result<Duration> {
 
 impl Replay {
     async fn replay(&self, client: &Client, id: &str) -> Result<Value> {
-        client.post(&format!("/runs/{id}/replay"), &json!({"fromFailed": self.from_failed})).await
+        client
+            .post(
+                &format!("/runs/{id}/replay"),
+                &json!({"fromFailed": self.from_failed, "force": self.force}),
+            )
+            .await
     }
 
     pub async fn run(self, out: Out) -> Exit {

@@ -36,7 +36,7 @@ pub struct Next {
 impl Next {
     pub async fn run(self, out: Out) -> Exit {
         let project = self.environment.of(&self.dir).load_valid(&Sandbox::default()).await?;
-        let schedule = Defined::find(&project, &self.schedule)?.schedule;
+        let schedule = Defined::find(&project, &self.schedule, None)?.schedule;
         let timetable = schedule
             .timetable()
             .with_context(|| format!("its times are not known here: {}", schedule.in_words()))?;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use oncue_engine::Engine;
 use oncue_engine::worker::Shift;
-use oncue_local::Host;
+use oncue_local::{Host, OpenFiles};
 use oncue_model::limits;
 use oncue_model::project::{Endpoint, Project};
 use oncue_model::secret::{ADMIN_TOKEN, expose};
@@ -68,6 +68,13 @@ impl Serve {
             .with_target(false);
         tracing_subscriber::registry().with(log).with(ours).init();
 
+        let open_files = OpenFiles::share_out();
+        let places = open_files.runs.min(self.max_concurrent_runs as usize);
+        if places < self.max_concurrent_runs as usize {
+            tracing::warn!(
+                "the limit on open files leaves room for {places} runs at once; raise it with `ulimit -n`"
+            );
+        }
         let (sandbox, stamps) =
             (Arc::new(Sandbox::default()), self.watch.then(|| folder::stamps(&self.source.dir)));
         let project = self.source.load_valid(&sandbox).await?;
@@ -102,8 +109,7 @@ impl Serve {
         let project = host.engine.publish(&project).await?;
         host.engine.reconcile(project.name(), &Shift::default()).await?;
         host.engine.recover().await?;
-        let stopping = stop_on_signal()?;
-        let mut stop = stopping.clone();
+        let mut stop = stop_on_signal()?;
         let stopped = async move { drop(stop.wait_for(|stop| *stop).await) };
         std::fs::write(data.join(URL_FILE), &url)?;
         self.announce(out, &host.engine, &project, &url).await?;
@@ -116,18 +122,19 @@ impl Serve {
                 sandbox.clone(),
             ));
         }
-        let server = tokio::spawn(crate::server::serve(
-            listener,
-            oncue_web::all(host.engine.clone()),
-            stopping.clone(),
-        ));
+        // Deliveries are accepted and stored while the runs in hand finish, as a sender may never try again.
+        let (close, closing) = watch::channel(false);
+        let routes = oncue_web::all(host.engine.clone());
+        let server = tokio::spawn(crate::server::serve(listener, routes, open_files.connections, closing));
         let drained = host
             .work(
                 Arc::new(Runner::new(sandbox, if self.allow_shell { Shell::Here } else { Shell::Refused })),
-                self.max_concurrent_runs,
+                places,
                 stopped,
             )
             .await;
+        close.send_replace(true);
+        host.engine.stop_waiting();
         tokio::time::timeout(LAST_REQUESTS, server).await.ok();
         std::fs::remove_file(data.join(URL_FILE)).ok();
         drained?;

@@ -1,7 +1,7 @@
 //! Where what happened differs from what a test expects.
 
+use oncue_model::masking::MASK;
 use oncue_model::scenario::Expected;
-use oncue_model::secret::MASK;
 use oncue_model::time::parse_duration;
 use serde_json::Value;
 

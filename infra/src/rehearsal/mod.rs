@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use http::Method;
 use oncue_engine::listing::RunFilter;
 use oncue_engine::log::{Cursor, EventType};
-use oncue_engine::run::Run;
+use oncue_engine::run::{Run, Standing};
 use oncue_engine::subject::RunRef;
 use oncue_engine::worker::{Shift, Worker};
 use oncue_model::envelope::RunId;
@@ -134,17 +134,24 @@ impl Rehearsal<'_> {
     async fn go_on(&mut self) -> Result<bool> {
         let (engine, name) = (self.stage.engine.clone(), self.project.name().clone());
         let runs = engine.list_runs(&name, &RunFilter::default(), 1 << 20, None).await?.items;
+        let redactor = engine.redactor(&name).await?;
         let failure = |run: &Run| {
             (run.status == Status::Failed && !run.origin.awaited)
-                .then(|| json!({"trigger": run.envelope.trigger, "output": run.summary().output}))
+                .then(|| json!({"trigger": run.envelope.trigger, "output": run.summary(&redactor).output}))
         };
         self.seen.extend(runs.iter().map(|run| (run.id(), failure(run))));
         let question = engine.inbox(&name, None, 1 << 20, None).await?.items.pop();
         let answer =
             question.as_ref().zip(self.answers.front()).map(|(item, answer)| item.created_at + answer.after);
         let delivery = self.deliveries.front().map(|delivery| self.began + delivery.after);
-        let is_going =
-            |run: &Run| !run.status.has_ended() && run.resume_at.is_some_and(|at| at != Time::NEVER);
+        let is_throttled = |run: &Run| {
+            run.status == Status::Queued
+                && run.flow.throttle.is_some()
+                && run.standing().is_none_or(|standing| standing == Standing::Holding)
+        };
+        let is_going = |run: &Run| {
+            is_throttled(run) || !run.status.has_ended() && run.resume_at.is_some_and(|at| at != Time::NEVER)
+        };
         let own = self.stage.next_time().filter(|_| runs.iter().any(|run| is_going(run) || run.unsettled));
         let Some(next) = [answer, delivery, own].into_iter().flatten().min() else { return Ok(false) };
 

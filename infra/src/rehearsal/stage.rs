@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use oncue_engine::ports::{Clock, Entropy, Ports, Queue, Secrets, System};
+use oncue_engine::ports::{Clock, Entropy, Message, Ports, Queue, Secrets, System};
 use oncue_engine::{Engine, Error, Result, Tuning};
 use oncue_local::memory::{MemoryBlobs, MemoryStore};
 use oncue_model::Time;
@@ -35,8 +35,8 @@ impl Clock for Timeline {
 
 #[async_trait]
 impl Queue for Timeline {
-    async fn send(&self, message: String, delay: Duration) -> Result<()> {
-        self.messages.lock().entry(self.now() + delay).or_default().push_back(message);
+    async fn send(&self, message: Message, delay: Duration) -> Result<()> {
+        self.messages.lock().entry(self.now() + delay).or_default().push_back(message.body);
         self.sent.notify_one();
         Ok(())
     }
@@ -103,7 +103,12 @@ impl Stage {
         };
         let engine = Arc::new(Engine::new(
             ports,
-            Tuning { revision_ttl: Duration::MAX, secret_ttl: Duration::MAX, documents: true },
+            Tuning {
+                revision_ttl: Duration::MAX,
+                secret_ttl: Duration::MAX,
+                documents: true,
+                patience: Duration::ZERO,
+            },
         ));
         engine.base_url.get_or_init(|| format!("https://{HOST}"));
         Self { router: oncue_web::all(engine.clone()), engine, store, timeline, secrets }

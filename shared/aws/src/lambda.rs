@@ -8,6 +8,7 @@ use lambda_http::{RequestExt, Service};
 pub use lambda_runtime::Error;
 use lambda_runtime::{Context, LambdaEvent, service_fn};
 use oncue_engine::Engine;
+use oncue_engine::fleet::Seat;
 use oncue_engine::schedules::Waker;
 use oncue_engine::sockets::{Moment, SocketEvent};
 use oncue_engine::subject::Subject;
@@ -107,9 +108,12 @@ pub fn setting(name: &str) -> Result<usize, Error> {
     Ok(std::env::var(name).map_err(|error| format!("{name}: {error}"))?.parse()?)
 }
 
-pub async fn serve_queue(worker: Worker, places: usize) -> Result<(), Error> {
+/// As one of at most `workers`, each with `places` for runs.
+pub async fn serve_queue(worker: Worker, places: usize, workers: usize) -> Result<(), Error> {
     let handle = async |event: LambdaEvent<Batch>| {
-        let reply = work_batch(&worker, event.payload, places, &shift(&event.context)).await;
+        let seat = Seat::among(workers, &worker.engine);
+        let shift = shift(&event.context).on(seat.clone());
+        let reply = seat.occupy(&worker.engine, work_batch(&worker, event.payload, places, &shift)).await;
         metrics::publish(&worker.engine);
         Ok::<_, Error>(reply)
     };

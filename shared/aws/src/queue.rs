@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_sdk_sqs::Client;
 use oncue_engine::Result;
-use oncue_engine::ports::Queue;
+use oncue_engine::ports::{Message, Queue};
 
 use crate::client::{Lazy, failed, lazy};
 
@@ -24,10 +24,20 @@ impl SqsQueue {
 
 #[async_trait]
 impl Queue for SqsQueue {
-    async fn send(&self, message: String, delay: Duration) -> Result<()> {
+    async fn send(&self, message: Message, delay: Duration) -> Result<()> {
         let seconds = delay.as_secs_f64().ceil() as i32;
-        let request =
-            self.client.send_message().queue_url(&self.url).message_body(message).delay_seconds(seconds);
+        // On a standard queue, a group that has many messages in flight gives way to the others.
+        let turn = if message.is_wake_up { "woken" } else { "new" };
+        let group = message
+            .lane
+            .map_or("bookkeeping".into(), |lane| format!("{:x}-{:x}-{turn}", lane.project, lane.trigger));
+        let request = self
+            .client
+            .send_message()
+            .queue_url(&self.url)
+            .message_body(message.body)
+            .message_group_id(group)
+            .delay_seconds(seconds);
         request.send().await.map(drop).map_err(|error| failed("send a message", error))
     }
 }

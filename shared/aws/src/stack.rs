@@ -68,8 +68,15 @@ impl Stack {
             clock: Arc::new(System),
             entropy: Arc::new(System),
         };
-        let engine =
-            Engine::new(ports, Tuning { revision_ttl: REVISION_TTL, secret_ttl: SECRET_TTL, documents });
+        let engine = Engine::new(
+            ports,
+            Tuning {
+                revision_ttl: REVISION_TTL,
+                secret_ttl: SECRET_TTL,
+                documents,
+                patience: oncue_engine::lifecycle::LEASE,
+            },
+        );
         engine.base_url.get_or_init(|| self.url.clone());
         Arc::new(engine)
     }

@@ -1,15 +1,17 @@
 //! Checking a start, and making the record of its run.
 
 use crate::log::{Event, Level, Log};
-use crate::run::{Place, Run, Standing, Storage, Tally};
+use crate::run::{End, KeyOwner, Place, Run, Standing, Storage, Tally};
 use crate::start::{Claim, Start};
+use crate::stored::Stored;
 use crate::{Error, Result, digest};
 use oncue_model::action::{ActionType, Agent, Work};
 use oncue_model::envelope::{Envelope, RunId};
-use oncue_model::outcome::{SkipReason, Status};
-use oncue_model::project::Project;
+use oncue_model::masking::shorten;
+use oncue_model::outcome::{Outcome, SkipReason, Status};
+use oncue_model::project::{Folder, Project};
 use oncue_model::trigger::OnCrash;
-use oncue_model::{Time, Word, limits};
+use oncue_model::{Json, Time, Word, limits};
 
 pub(crate) fn check_key(name: &str, key: Option<&str>) -> Result<()> {
     match key.map(str::len).filter(|size| *size > limits::KEY_BYTES) {
@@ -51,7 +53,7 @@ pub(crate) fn check(project: &Project, start: &mut Start) -> Result<()> {
         )));
     }
     match fits(project, start) {
-        Err(error) if start.claim != Claim::Target => {
+        Err(error) if start.claim != Claim::Target && !error.is_transient() => {
             start.skip = start.skip.take().or(Some((SkipReason::Validation, error.to_string())))
         }
         result => result?,
@@ -62,8 +64,9 @@ pub(crate) fn check(project: &Project, start: &mut Start) -> Result<()> {
 /// A script that is not there fails its run instead.
 fn fits(project: &Project, start: &Start) -> Result<()> {
     match &start.action.work {
-        Work::Script(_) => Ok(()),
+        Work::Script(_) | Work::Delivery(_) => Ok(()),
         Work::Workflow(name) => {
+            project.require_readable(Folder::Workflows, name).map_err(Error::Unreadable)?;
             let parameters = &project.workflow(name).map_err(Error::NotFound)?.parameters;
             let given = || start.action.params_with(start.source.payload_name(), &start.payload);
             if parameters.0.is_empty() {
@@ -74,6 +77,7 @@ fn fits(project: &Project, start: &Start) -> Result<()> {
         }
         Work::Recipe(call) => match &call.agent {
             Agent::Recipe(name) => {
+                project.require_readable(Folder::Recipes, name).map_err(Error::Unreadable)?;
                 project.recipe(name, call.connection_profile.as_deref()).map(drop).map_err(Error::NotFound)
             }
             Agent::Engine(_) => Ok(()),
@@ -81,7 +85,7 @@ fn fits(project: &Project, start: &Start) -> Result<()> {
     }
 }
 
-pub(crate) fn new_run(project: &Project, start: &Start, id: RunId, now: Time) -> Run {
+pub(crate) fn new_run(project: &Project, start: &Start, id: RunId, watched: bool, now: Time) -> Run {
     let given = |key: &Option<String>| key.clone().filter(|key| !key.is_empty());
     let envelope = Envelope {
         id,
@@ -95,8 +99,7 @@ pub(crate) fn new_run(project: &Project, start: &Start, id: RunId, now: Time) ->
         invoker: start.invoker.clone(),
     };
     let claim = envelope.idempotency_key.as_deref().map(|key| {
-        let (kind, caller) =
-            start.invoker.as_ref().map_or(("", ""), |invoker| (invoker.kind.word(), &invoker.id));
+        let KeyOwner { kind, id: caller } = &start.origin.key_owner(start.invoker.as_ref());
         let bits = match start.claim {
             Claim::Target | Claim::Recipe => {
                 digest(&[&envelope.target, start.source.word(), kind, caller, key])
@@ -111,8 +114,10 @@ pub(crate) fn new_run(project: &Project, start: &Start, id: RunId, now: Time) ->
         format!("{bits:032x}")
     });
     // An agent's thread is a line too, unless the run has a key of its own.
-    let thread =
-        || crate::threads::name(&envelope).filter(|_| start.action.work.kind() == ActionType::Recipe);
+    let thread = || {
+        crate::threads::name(&envelope, &start.origin)
+            .filter(|_| start.action.work.kind() == ActionType::Recipe)
+    };
     let place = match envelope.concurrency_key {
         _ if start.skip.is_some() => None,
         Some(_) => Some((None, start.concurrency_limit)),
@@ -120,7 +125,7 @@ pub(crate) fn new_run(project: &Project, start: &Start, id: RunId, now: Time) ->
             .map(|thread| (Some(thread), 1))
             .or(start.line.clone().map(|line| (Some(line), start.concurrency_limit))),
     };
-    let label = |text: &Option<String>| text.as_ref().map(|text| text.chars().take(200).collect());
+    let label = |text: &Option<String>| text.as_ref().map(|text| shorten(text, 400));
     let labels = if let Work::Recipe(call) = &start.action.work {
         (label(&call.process_name), label(&call.title))
     } else {
@@ -147,7 +152,9 @@ pub(crate) fn new_run(project: &Project, start: &Start, id: RunId, now: Time) ->
         lease: None,
         resume_at: None,
         nudged: false,
-        watched: project.is_watched(),
+        backing_off: false,
+        winding_down: false,
+        watched,
         due: None,
         tally: Tally::default(),
         at_most_once: start.recovery.on_crash == OnCrash::Fail,
@@ -162,6 +169,8 @@ pub(crate) fn new_run(project: &Project, start: &Start, id: RunId, now: Time) ->
     start.notes.iter().for_each(|note| run.log.push(Event::line(now, Level::Warn, note)));
     if let Some((reason, why)) = &start.skip {
         run.skip(*reason, why, now);
+    } else if matches!(start.action.work, Work::Delivery(_)) {
+        run.finish(End::new(Outcome::Success, Stored::Inline(Json::empty_object()), now));
     }
     run
 }

@@ -1,14 +1,15 @@
-//! The link by which whoever holds it may answer one inbox item.
+//! The link by which whoever holds it may answer one inbox item, unless the item is assigned to someone.
 
 use oncue_model::Time;
 use oncue_model::digest::{Algorithm, Encoding};
 use oncue_model::envelope::{Invoker, InvokerKind};
 use oncue_model::project::Project;
-use oncue_model::secret::LINK_MARK;
+
 use oncue_model::time::DAY;
 use subtle::ConstantTimeEq;
 
 use crate::inbox::{InboxItem, InboxView};
+use crate::redactor::{LINK_MARK, Redactor};
 use crate::{Engine, Error, Result};
 
 const LIFE_DAYS: u32 = 7;
@@ -40,10 +41,13 @@ impl InboxItem {
 
 impl Engine {
     /// For those who may answer the item.
-    pub fn view_with_link(&self, project: &Project, item: &InboxItem) -> InboxView {
+    pub fn view_with_link(&self, project: &Project, item: &InboxItem, redactor: &Redactor) -> InboxView {
         let expires = (self.now() + DAY * LIFE_DAYS).millis() / 1000;
         let route =
             format!("/inbox/{}/link?expires={expires}&signature={}", item.id, item.signature(expires));
-        InboxView { answer_url: item.resolution.is_none().then(|| self.url(project, &route)), ..item.view() }
+        InboxView {
+            answer_url: item.resolution.is_none().then(|| self.url(project, &route)),
+            ..item.view(redactor)
+        }
     }
 }

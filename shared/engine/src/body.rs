@@ -22,6 +22,9 @@ pub struct Body {
     pub retry: Option<Retry>,
     pub expires: Option<Time>,
     pub payload: Stored,
+    /// What else the expressions of a delivery could read, if it was skipped because one of them failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<Json>,
 }
 
 impl Record for Body {
@@ -68,6 +71,11 @@ impl Engine {
         self.find_body(run)
             .await?
             .ok_or_else(|| Error::NotFound(format!("the payload of run {} is gone", run.id())))
+    }
+
+    /// What [`Start::request`](crate::start::Start::request) was.
+    pub async fn kept_request(&self, run: &Run) -> Result<Option<Json>> {
+        Ok(self.body(run).await?.request)
     }
 
     pub async fn input(&self, run: &Run) -> Result<Input> {

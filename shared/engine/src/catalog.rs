@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use bytes::Bytes;
 use oncue_model::Time;
@@ -10,17 +12,31 @@ use oncue_model::name::Name;
 use oncue_model::project::Project;
 use parking_lot::Mutex;
 
+use crate::definitions::RunTimeSummary;
 use crate::ports::{Expect, ITEM_BYTES, Index, Item, Key};
+use crate::redactor::Redactor;
 use crate::release::{self, no_project};
 use crate::{Engine, Error, Result, codec};
 
 const COMPILED: usize = 64;
 const COMPILED_BYTES: usize = 2 * oncue_model::limits::REVISION_BYTES;
 
+/// What holds for a project as long as its pointer stays the same.
+pub(crate) struct Live {
+    pub project: Arc<Project>,
+    pub run_time: RunTimeSummary,
+    /// Hooks or the event bus may want to hear of what happens.
+    pub is_watched: bool,
+    /// By revision, with the time until which each is trusted.
+    pub redactors: Mutex<HashMap<String, (Time, Arc<Redactor>)>>,
+}
+
 #[derive(Default)]
 pub(crate) struct Cache {
+    /// How often this process has changed a pointer. What was read before such a change is not cached.
+    changes: AtomicU64,
     /// With the time until which each is trusted.
-    current: Mutex<HashMap<Name, (Time, Arc<Project>)>>,
+    current: Mutex<HashMap<Name, (Time, Arc<Live>)>>,
     /// Most recently used first.
     compiled: Mutex<VecDeque<Arc<Project>>>,
 }
@@ -40,13 +56,37 @@ fn revision_blob(project: &Name, revision: &str) -> String {
 impl Engine {
     /// The project's live revision.
     pub async fn project(&self, name: &Name) -> Result<Arc<Project>> {
-        let now = self.now();
-        if let Some((_, project)) = self.projects.current.lock().get(name).filter(|(until, _)| now < *until) {
-            return Ok(project.clone());
-        }
-        let project = self.live_project(name).await?.ok_or_else(|| no_project(name))?;
-        self.projects.current.lock().insert(name.clone(), (now + self.tuning.revision_ttl, project.clone()));
+        let project = self.live(name).await?.ok_or_else(|| no_project(name))?.project.clone();
+        project.require_readable_settings().map_err(Error::Unreadable)?;
         Ok(project)
+    }
+
+    /// It may be as old as [`Tuning::revision_ttl`](crate::Tuning::revision_ttl).
+    pub(crate) async fn live(&self, name: &Name) -> Result<Option<Arc<Live>>> {
+        let now = self.now();
+        let until = now + self.tuning.revision_ttl;
+        let is_fresh = |(trusted, _): &&(Time, Arc<Live>)| now < *trusted && *trusted <= until;
+        if let Some((_, live)) = self.projects.current.lock().get(name).filter(is_fresh) {
+            return Ok(Some(live.clone()));
+        }
+        let changes = self.projects.changes.load(Ordering::SeqCst);
+        let Some(pointer) = self.pointer(name).await?.filter(|pointer| !pointer.destroying) else {
+            return Ok(None);
+        };
+        let project = self.revision(name, &pointer.revision).await?;
+        let run_time = pointer.value.run_time;
+        let is_watched = project.is_watched() || run_time.has_hooks;
+        let live = Arc::new(Live { project, run_time, is_watched, redactors: Mutex::default() });
+        let mut current = self.projects.current.lock();
+        if changes == self.projects.changes.load(Ordering::SeqCst) {
+            current.insert(name.clone(), (until, live.clone()));
+        }
+        Ok(Some(live))
+    }
+
+    /// After this, no other process goes by a pointer that has just been replaced.
+    pub(crate) fn cache_delay(&self) -> Duration {
+        self.tuning.revision_ttl.min(Duration::from_secs(2)) + Duration::from_secs(1)
     }
 
     /// The live revision as the store has it now.
@@ -69,10 +109,7 @@ impl Engine {
         }
         let bundle = Bundle::unpack(codec::decode(&data)?.into_owned().into());
         let bundle = bundle.ok_or_else(|| Error::Unreadable(format!("revision {revision} is damaged")))?;
-        // It was valid when it was published; whatever a later version finds fault with, the rest still runs.
-        let (project, problems) = Project::compile(revision.to_owned(), bundle);
-        problems.iter().for_each(|problem| tracing::warn!(project = %name, revision, %problem));
-        Ok(self.projects.remember(Arc::new(project)))
+        Ok(self.projects.remember(Arc::new(Project::stored(name, revision.to_owned(), bundle))))
     }
 
     pub(crate) async fn store_revision(&self, project: &Project) -> Result<()> {
@@ -93,6 +130,8 @@ impl Engine {
     async fn store_bundle(&self, project: &Name, name: &str, bundle: &Bundle) -> Result<()> {
         let mut data: Bytes = codec::encode(&bundle.pack(), 0)?;
         if data.len() > ITEM_BYTES {
+            // The revision's hold leads the sweep to this blob, so it is durable first.
+            self.ports.store.sync().await?;
             self.ports.blobs.put(&revision_blob(project, name), data).await?;
             data = codec::encode(&[], 0)?;
         }
@@ -113,6 +152,7 @@ impl Cache {
     }
 
     pub fn forget(&self, name: &Name) {
+        self.changes.fetch_add(1, Ordering::SeqCst);
         self.current.lock().remove(name);
     }
 

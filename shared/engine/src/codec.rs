@@ -8,7 +8,7 @@ use zstd::bulk::{Compressor, Decompressor};
 
 use crate::{Error, Result};
 
-pub const FORMAT: u8 = 1;
+pub const FORMAT: u8 = 2;
 
 const PLAIN: u8 = 0;
 const ZSTD: u8 = 1;

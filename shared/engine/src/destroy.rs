@@ -6,16 +6,16 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use oncue_model::name::Name;
 
 use crate::listing::{RunFilter, belongings};
-use crate::ports::ListQuery;
+
 use crate::records::Saved;
 use crate::release::{self, Pointer, no_project};
 use crate::run::Run;
 use crate::subject::Subject;
 use crate::worker::Shift;
-use crate::{Engine, Error, Result, workspace};
+use crate::{Engine, Error, Result, definitions, documents, workspace};
 
 /// The folders that hold a project's blobs.
-const FOLDERS: [&str; 5] = ["runs", "revisions", "shell", "signals", "workspaces"];
+const FOLDERS: [&str; 6] = ["contents", "runs", "revisions", "shell", "signals", "workspaces"];
 const PAUSE: Duration = Duration::from_secs(2);
 
 impl Engine {
@@ -27,15 +27,12 @@ impl Engine {
             })
             .await?;
         // By then no process still starts runs under a revision that it has cached.
-        self.announce(
-            Subject::Project(project.clone()),
-            self.tuning.revision_ttl.min(PAUSE) + Duration::from_secs(1),
-        )
-        .await;
+        self.announce(Subject::Project(project.clone()), self.cache_delay()).await;
         Ok(pointer)
     }
 
     pub(crate) async fn tear_down(&self, name: &Name, pointer: Saved<Pointer>, shift: &Shift) -> Result<()> {
+        self.delete_partition(&definitions::partition(name), &pointer.key).await?;
         self.reconcile_rules(name, None).await?;
         self.reconcile_bindings(name, None).await?;
         self.drop_cursors(name).await?;
@@ -46,31 +43,20 @@ impl Engine {
             self.announce(Subject::Project(name.clone()), PAUSE).await;
             return Ok(());
         }
-        self.delete_belongings(name).await?;
-        self.delete_partition(&workspace::partition(name), &pointer.key).await?;
+        // With their runs gone, lines and throttles empty themselves.
+        self.apply_flow_rules(name).await?;
+        self.for_each_listed(belongings(name), |key| async move { self.delete(&key).await }).await?;
+        for partition in
+            [workspace::partition(name), documents::partition(name), definitions::partition(name)]
+        {
+            self.delete_partition(&partition, &pointer.key).await?;
+        }
         self.ports.store.sync().await?;
         for folder in FOLDERS {
             self.ports.blobs.delete_folder(&format!("{folder}/{name}")).await?;
         }
         self.delete_partition(&release::partition(name), &pointer.key).await?;
         self.delete(&pointer.key).await
-    }
-
-    async fn delete_belongings(&self, project: &Name) -> Result<()> {
-        let mut query = ListQuery {
-            list: belongings(project),
-            from: " ".into(),
-            before: "~".into(),
-            labels: Vec::new(),
-            only_due: false,
-            limit: 100,
-        };
-        loop {
-            let page = self.ports.store.list(&query).await?;
-            futures_util::future::try_join_all(page.items.iter().map(|item| self.delete(&item.key))).await?;
-            let Some(next) = page.next else { return Ok(()) };
-            query.before = next;
-        }
     }
 
     /// Answers whether there was time for all, and `work` was done with each.
@@ -102,7 +88,7 @@ impl Engine {
 
     /// A run whose worker has yet to notice the cancellation is left for the next round.
     async fn remove(&self, mut run: Saved<Run>) -> Result<bool> {
-        if !run.status.has_ended() || run.is_leased(self.now()) {
+        if !run.status.has_ended() || self.is_at_work(&run) {
             return Ok(false);
         } else if run.unsettled {
             self.settle(&mut run).await?;

@@ -36,19 +36,18 @@ impl Engine {
     /// Records a run and queues it. It is durable after the next [`sync`](crate::ports::Store::sync).
     pub async fn dispatch(&self, project: &Project, mut start: Start) -> Result<Dispatched> {
         check(project, &mut start)?;
-        let run = new_run(
-            project,
-            &start,
-            start.id.unwrap_or_else(|| RunId::from_bits(self.ports.entropy.bits())),
-            self.now(),
-        );
-        let (id, key, payload) = (run.id(), Body::first_key(&run), start.payload.clone());
+        let id = start.id.unwrap_or_else(|| RunId::from_bits(self.ports.entropy.bits()));
+        let watched = project.is_watched() || self.is_watched(project.name()).await?;
+        let run = new_run(project, &start, id, watched && !start.origin.silent, self.now());
+        let key = Body::first_key(&run);
+        let payload = start.payload.clone();
         let mut body = Body {
             expires: Some(run.body_expiry()),
             run,
             action: Stored::Inline(Json::of(&start.action)),
             retry: start.recovery.retry,
             payload: Stored::Inline(start.payload),
+            request: start.request,
         };
         let fits =
             body.payload.size() + body.action.size() <= ITEM_PLAIN_BYTES && start.attachments.is_empty();

@@ -9,6 +9,7 @@ use percent_encoding::utf8_percent_encode;
 use serde::{Deserialize, Serialize};
 
 use crate::attempt::Attempt;
+use crate::redactor::Redacted;
 use crate::run::Run;
 use crate::stored::Stored;
 use crate::subject::RunRef;
@@ -48,6 +49,12 @@ impl Artifact {
             utf8_percent_encode(self.filename.as_deref().unwrap_or(&self.id), ESCAPED)
         )
     }
+}
+
+pub enum Download {
+    Bytes(Redacted<Bytes>),
+    /// For a file that this host cannot put in a reply.
+    Link(String),
 }
 
 impl Run {
@@ -110,18 +117,27 @@ impl Engine {
         self.blob(&run.reference(), &artifact.blob).await
     }
 
-    /// A URL for an artifact that this host cannot put in a reply.
-    pub async fn artifact_link(&self, run: &Run, artifact: &Artifact) -> Result<Option<String>> {
-        if artifact.size <= limits::BODY_BYTES {
-            return Ok(None);
+    /// The artifact as it is shown to a caller.
+    pub async fn download(&self, run: &Run, artifact: &Redacted<Artifact>) -> Result<Download> {
+        let stored = self.artifact_bytes(run, artifact).await?;
+        let shown = self.redactor_for(run).await?.file(stored.clone(), &artifact.media_type);
+        if shown.len() <= limits::BODY_BYTES {
+            return Ok(Download::Bytes(shown));
         }
-        self.ports
-            .blobs
-            .link(&format!("{}/{}", run.reference().folder(), artifact.blob), &artifact.disposition())
-            .await
+        let is_masked = *shown != stored;
+        let blob = if is_masked { format!("{}.shown", artifact.blob) } else { artifact.blob.clone() };
+        let name = format!("{}/{blob}", run.reference().folder());
+        let Some(link) = self.ports.blobs.link(&name, &artifact.disposition()).await? else {
+            return Ok(Download::Bytes(shown));
+        };
+        if is_masked {
+            self.ports.blobs.put(&name, shown.into_inner()).await?;
+        }
+        Ok(Download::Link(link))
     }
 
-    pub(crate) async fn read_files(&self, run: &Run) -> Result<Vec<Attachment>> {
+    /// The files that came with the run.
+    pub async fn read_files(&self, run: &Run) -> Result<Vec<Attachment>> {
         let mut attachments = Vec::new();
         for File { media_type, filename, blob, .. } in
             run.files.iter().filter(|file| file.written.is_none()).cloned().collect::<Vec<_>>()
@@ -152,11 +168,11 @@ impl Attempt {
         }
         let blob = format!("{stem}-{}", self.engine.fresh_name());
         let file = File { media_type, filename, size: data.len(), blob, written: Some(self.engine.now()) };
+        self.note_parts();
         self.engine.put_blob(&self.run.reference(), &file.blob, data).await?;
         self.write(|run, _| {
             let index = place(run);
             run.files.splice(index..run.files.len().min(index + 1), [file.clone()]);
-            run.storage.spread = true;
         })
         .await?;
         let run = self.current().await;

@@ -1,4 +1,4 @@
-//! Debouncing, rate limits and throttling. Each has one small record for a key, which all workers
+//! Debouncing and rate limits. Each has one small record for a key, which all workers
 //! change by conditional writes. A run meets them after it has been recorded, so a duplicate never does.
 
 use std::time::Duration;
@@ -11,7 +11,7 @@ use oncue_model::outcome::SkipReason;
 use oncue_model::time::DAY;
 use serde::{Deserialize, Serialize};
 
-use crate::lifecycle::Duty;
+use crate::lifecycle::{CLOCK_TOLERANCE, Duty};
 use crate::listing::belonging;
 use crate::ports::{Index, Key};
 use crate::records::{Contention, Put, Record, Saved, unchanged};
@@ -20,8 +20,7 @@ use crate::{Engine, Result};
 
 /// A run that joins its burst later than this was held up by a crash, and goes by when it was received.
 const PROMPT: Duration = Duration::from_secs(5);
-/// A worker waits this long for a throttle itself, as a trip through the queue would be less exact.
-const SHORT_WAIT: Duration = Duration::from_secs(2);
+
 const REMEMBERED: usize = 16;
 
 /// What a run has yet to pass, each with the name of its record.
@@ -37,6 +36,19 @@ pub struct Flow {
     /// It has waited out its debounce.
     #[serde(skip_serializing_if = "is_default")]
     pub debounced: bool,
+    /// How many slots its throttle has given it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub slots: u32,
+}
+
+/// The name of the record for one rule of a webhook, and one value of its key.
+pub(crate) fn meter_name(field: &str, webhook: &str, key: &str) -> String {
+    format!("{:032x}", crate::digest(&[field, webhook, key]))
+}
+
+/// Whether something that lasts `period` at most, and until `ends`, is going on at `now`.
+fn is_open(ends: Time, period: Duration, now: Time) -> bool {
+    now < ends && ends <= now + period + CLOCK_TOLERANCE
 }
 
 /// It is forgotten a while after it has ceased to matter.
@@ -82,15 +94,6 @@ struct Window {
     count: u32,
     /// The last to be let through, so that one that asks twice counts once.
     admitted: Vec<RunId>,
-}
-
-/// In microseconds, as a spacing may be under a millisecond.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-struct Pace {
-    /// The next slot to be handed out.
-    tail: i64,
-    /// No run starts before this.
-    gate: i64,
 }
 
 impl Engine {
@@ -161,13 +164,14 @@ impl Engine {
             *run = self.get(&run.key).await?.unwrap_or_else(|| run.clone());
             if run.duty(now) != Duty::Pace || run.resume_at.is_some() {
                 return Ok(());
-            } else if before
-                .as_ref()
-                .is_some_and(|burst| now > received + PROMPT && burst.received > received)
-            {
+            } else if before.as_ref().is_some_and(|burst| {
+                now > received + PROMPT
+                    && burst.received > received
+                    && burst.received <= now + CLOCK_TOLERANCE
+            }) {
                 return self.supersede(run).await;
             }
-            let open = before.filter(|burst| now < burst.fires);
+            let open = before.filter(|burst| is_open(burst.fires, period, now));
             let began = open.as_ref().map_or(now, |burst| burst.began);
             let fires = (now + period).min(max_wait.map_or(Time::NEVER, |longest| began + longest));
             let burst =
@@ -194,7 +198,8 @@ impl Engine {
         let (id, mut admitted) = (run.id(), false);
         let count = |stored: Option<&Meter<Window>>, now| {
             admitted = stored.is_some_and(|stored| stored.state.admitted.contains(&id));
-            let open = stored.map(|stored| stored.state.clone()).filter(|window| now < window.ends);
+            let open =
+                stored.map(|stored| stored.state.clone()).filter(|window| is_open(window.ends, period, now));
             let mut window = open.unwrap_or(Window { ends: now + period, count: 0, admitted: Vec::new() });
             if admitted || window.count >= limit {
                 return None;
@@ -217,42 +222,5 @@ impl Engine {
             is_pending
         };
         self.change(run, decide).await.map(drop)
-    }
-
-    /// Answers whether the run may start now. If not, it has been given a slot to come back at.
-    ///
-    /// Slots alone would let runs that come late start together, so each also passes a gate as it starts.
-    pub(crate) async fn throttle(&self, run: &mut Saved<Run>) -> Result<bool> {
-        let Some((name, Rate { limit, period })) =
-            run.flow.throttle.clone().filter(|_| run.started_at.is_none())
-        else {
-            return Ok(true);
-        };
-        let (spacing, has_slot) = (period.as_micros().div_ceil(limit.into()) as i64, run.resume_at.is_some());
-        let (mut at, mut passes, time) = (0, false, |micros: i64| Time::from_millis((micros + 999) / 1000));
-        let reserve = |stored: Option<&Meter<Pace>>, now: Time| {
-            let (mut pace, now) =
-                (stored.map(|stored| stored.state).unwrap_or_default(), now.millis() * 1000);
-            let is_near = |at: i64| at - now <= SHORT_WAIT.as_micros() as i64;
-            at = now.max(pace.gate);
-            passes = is_near(at) && (has_slot || pace.tail <= at);
-            if passes {
-                pace.gate = at + spacing;
-            } else {
-                at = at.max(pace.tail);
-            }
-            pace.tail = pace.tail.max(at + spacing);
-            Some(meter(run, &name, time(pace.tail), pace))
-        };
-        self.upsert(&key(&run.project, &name), reserve).await?;
-        if passes {
-            tokio::time::sleep(time(at).since(self.now())).await;
-        } else {
-            self.change(run, |run, now| {
-                (run.duty(now) == Duty::Start).then(|| run.resume_at = Some(time(at))).is_some()
-            })
-            .await?;
-        }
-        Ok(passes)
     }
 }

@@ -2,6 +2,7 @@
 
 use oncue_model::Time;
 use oncue_model::envelope::{Invoker, InvokerKind, RunId};
+
 use oncue_model::name::Name;
 use oncue_model::time::{DAY, Rfc3339};
 use oncue_model::workflow::task::{GateKind, Question};
@@ -12,6 +13,7 @@ use crate::lifecycle::GRACE;
 use crate::listing::{self, belonging};
 use crate::ports::{Index, Key, ListQuery, Listing, Page};
 use crate::records::{Record, Saved};
+use crate::redactor::{Redacted, Redactor};
 use crate::run::Run;
 use crate::subject::RunRef;
 use crate::ties::Tie;
@@ -88,30 +90,48 @@ pub struct InboxView {
     pub run_id: RunId,
     pub project: Name,
     pub status: &'static str,
-    #[serde(flatten)]
-    pub question: Question,
+    pub kind: GateKind,
+    pub title: Redacted<String>,
+    pub body: Option<Redacted<String>>,
+    pub assigned_to: Option<Redacted<String>>,
+    pub options: Vec<String>,
     pub created_at: Rfc3339,
     pub expires_at: Option<Rfc3339>,
-    pub answer: Option<Answer>,
+    pub answer: Option<Redacted<Answer>>,
     pub answered_by: Option<Invoker>,
-    /// Shows the question, and takes the answer without a token.
+    /// Shows the question and takes the answer. Only for an item with `assignedTo` does it ask for a token.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer_url: Option<String>,
 }
 
 impl InboxItem {
-    pub fn view(&self) -> InboxView {
-        let (status, answer, answered_by) = match self.resolution.clone() {
-            None => ("open", None, None),
-            Some((_, Resolution::Withdrawn)) => ("withdrawn", None, None),
-            Some((_, Resolution::Answered { answer, by, .. })) => ("answered", Some(answer), Some(by)),
+    fn status(&self) -> &'static str {
+        match self.resolution {
+            None => "open",
+            Some((_, Resolution::Withdrawn)) => "withdrawn",
+            Some((_, Resolution::Answered { .. })) => "answered",
+        }
+    }
+
+    pub fn view(&self, redactor: &Redactor) -> InboxView {
+        let (answer, answered_by) = match self.resolution.clone() {
+            Some((_, Resolution::Answered { answer, by, .. })) => (Some(answer), Some(by)),
+            _ => (None, None),
         };
+        let answer = answer.map(|answer| match answer {
+            Answer::Text(text) => Redacted::own(Answer::Text(redactor.text(&text).into_inner())),
+            of_the_definition => Redacted::own(of_the_definition),
+        });
         InboxView {
             id: self.id,
             run_id: self.run.id,
             project: self.run.project.clone(),
-            status,
-            question: self.question.clone(),
+            status: self.status(),
+            kind: self.question.kind,
+            title: redactor.text(&self.question.title),
+            body: redactor.optional(&self.question.body),
+            assigned_to: redactor.optional(&self.question.assigned_to),
+            options: self.question.options.clone(),
             created_at: Rfc3339(self.created_at),
             expires_at: self.expires_at.map(Rfc3339),
             answer,
@@ -122,6 +142,11 @@ impl InboxItem {
 
     pub fn require_to_answer(&self, invoker: &Invoker) -> Result<(), String> {
         invoker.require(&self.permission.iter().map(String::as_str).collect::<Vec<_>>())?;
+        self.require_assignee(invoker)
+    }
+
+    /// The admin may answer in anyone's place.
+    pub fn require_assignee(&self, invoker: &Invoker) -> Result<(), String> {
         match &self.question.assigned_to {
             Some(assignee) if *assignee != invoker.id && invoker.kind != InvokerKind::Admin => {
                 Err(format!("this is assigned to `{assignee}`"))
@@ -164,11 +189,12 @@ impl Attempt {
         permission: &[&str],
         expires_at: Option<Time>,
     ) -> Result<()> {
-        for text in
-            [&mut question.title].into_iter().chain(&mut question.body).chain(&mut question.assigned_to)
-        {
-            *text = self.masker.lock().text(text);
-            text.truncate(text.floor_char_boundary(TEXT_BYTES));
+        // These are only ever shown, and stay masked even when a secret has since been replaced.
+        for text in [&mut question.title].into_iter().chain(&mut question.body) {
+            *text = self.redactor().text(text).cut(TEXT_BYTES);
+        }
+        if let Some(assignee) = &mut question.assigned_to {
+            assignee.truncate(assignee.floor_char_boundary(TEXT_BYTES));
         }
         let (run, now) = (self.run.reference(), self.engine.now());
         self.tie(&id.to_string(), Tie::Question(id)).await?;
@@ -232,7 +258,7 @@ impl Engine {
         };
         self.update(item, resolve).await?;
         if item.resolution.as_ref().is_none_or(|(_, found)| *found != resolution) {
-            return Err(Error::Conflict(format!("this has already been {}", item.view().status)));
+            return Err(Error::Conflict(format!("this has already been {}", item.status())));
         }
         // The answer stands, and the item stays due until its run has heard of it.
         if let Err(error) = self.follow_up(item.clone()).await {

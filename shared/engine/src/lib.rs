@@ -8,26 +8,34 @@ mod answer_link;
 pub mod attempt;
 mod body;
 pub mod catalog;
+mod cleanup;
 mod codec;
+mod content;
 mod conversation;
 pub mod definitions;
 mod destroy;
 pub mod dispatch;
+pub mod documents;
 mod error;
 pub mod files;
+pub mod fleet;
 pub mod flow;
 mod hooks;
 pub mod inbox;
+pub mod lanes;
 pub mod lifecycle;
 mod line;
 pub mod listing;
+mod live_rules;
 pub mod log;
 pub mod metrics;
 pub mod ports;
+mod presence;
 pub mod records;
+pub mod redactor;
 pub mod refusals;
 pub mod release;
-mod replay;
+pub mod replay;
 mod retention;
 mod revisions;
 pub mod run;
@@ -41,6 +49,7 @@ pub mod subject;
 pub mod sweep;
 mod tend;
 mod threads;
+mod throttle;
 mod ties;
 mod uploads;
 mod vault;
@@ -67,6 +76,8 @@ pub struct Tuning {
     pub secret_ttl: Duration,
     /// Without this, revisions are loaded with their definitions only, which is all that intake needs.
     pub documents: bool,
+    /// How long a worker keeps trying while the store fails. Once it gives up, finished work may be done again.
+    pub patience: Duration,
 }
 
 pub struct Engine {
@@ -79,11 +90,22 @@ pub struct Engine {
     secrets: vault::Cache,
     refusals: refusals::Budgets,
     watchers: watch::Watchers,
+    definitions: definitions::Cache,
+    presences: presence::Presences,
+    census: fleet::Census,
+    started: Time,
+    /// When this process last swept, by which it notices a clock that has gone back.
+    swept: parking_lot::Mutex<Time>,
 }
 
 impl Engine {
     pub fn new(ports: Ports, tuning: Tuning) -> Self {
         Self {
+            started: ports.clock.now(),
+            swept: Default::default(),
+            definitions: Default::default(),
+            presences: Default::default(),
+            census: Default::default(),
             ports,
             tuning,
             metrics: Default::default(),

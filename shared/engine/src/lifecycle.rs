@@ -23,7 +23,22 @@ use crate::stored::Stored;
 /// How long a message may take before the sweep sends another.
 pub const GRACE: Duration = Duration::from_secs(60);
 pub const LEASE: Duration = Duration::from_secs(30);
+/// Clocks differ by less than this. A past event that is dated further ahead was noted under a wrong clock.
+pub(crate) const CLOCK_TOLERANCE: Duration = Duration::from_secs(60);
 const ATTEMPTS_WITHOUT_PROGRESS: u32 = 3;
+
+const LONGEST_PAUSE_AFTER_A_CRASH: Duration = Duration::from_secs(40);
+
+/// What took a run's worker away.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Crash {
+    /// The process of its own script died.
+    Script,
+    /// The whole worker did, with whatever other runs it had.
+    Worker,
+    /// The server did, so soon after it had started that it was failing by itself.
+    UnsteadyHost,
+}
 
 /// What has to be done next for a run.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -116,16 +131,18 @@ impl Run {
         returns
     }
 
-    /// A retry's pause, which has no progress, is not cut short.
+    /// A retry's pause is not cut short.
     pub(crate) fn nudge(&mut self) -> bool {
         match self.status {
             Status::Running => !std::mem::replace(&mut self.nudged, true),
-            Status::Waiting if self.progress.is_some() => self.resume_at.take().is_some(),
+            Status::Waiting if self.progress.is_some() && !self.backing_off => {
+                self.resume_at.take().is_some()
+            }
             _ => false,
         }
     }
 
-    pub(crate) fn start(&mut self, token: u64, now: Time) -> bool {
+    pub(crate) fn start(&mut self, token: u64, steady_host: bool, now: Time) -> bool {
         if self.duty(now) != Duty::Start {
             return false;
         }
@@ -139,64 +156,84 @@ impl Run {
         self.status = Status::Running;
         self.resume_at = None;
         self.nudged = false;
+        self.backing_off = false;
         self.tally.leases += 1;
         self.tally.reminders = 0;
-        self.lease = Some(Lease { token, until: now + LEASE, writes: 0 });
+        self.lease = Some(Lease { token, until: now + LEASE, writes: 0, steady_host });
         true
     }
 
     /// The worker lets go, and the run goes on at `until` or when it is nudged.
-    pub(crate) fn sleep(&mut self, until: Time, release_key: bool) {
+    pub(crate) fn sleep(&mut self, until: Time, release_key: bool, now: Time) {
         self.status = Status::Waiting;
         self.lease = None;
         self.resume_at = (!self.nudged).then_some(until);
         if release_key && !self.nudged {
             self.stand(&[Standing::Holding], Standing::Leaving);
         }
+        self.end_if_wound_down(now);
     }
 
-    /// The action failed and is tried again, from its start, at `until`.
-    pub(crate) fn retry(&mut self, until: Time) {
+    /// The action failed and is tried again at `until`.
+    pub(crate) fn retry(&mut self, until: Time, now: Time) {
         self.nudged = false;
-        self.sleep(until, false);
+        self.backing_off = true;
         self.attempt += 1;
         self.tally.retries += 1;
-        self.tally.crashes = 0;
-        self.progress = None;
+        self.sleep(until, false, now);
     }
 
     /// The worker is gone. Nobody knows how far it came, or what it left in the store.
-    pub(crate) fn interrupt(&mut self, now: Time) {
+    ///
+    /// Runs that died together come back at different times, by `chance`, so that one which brings its worker
+    /// down does not take the others along each time.
+    pub(crate) fn interrupt(&mut self, crash: Crash, chance: f64, now: Time) {
         self.lease = None;
         self.storage.spread = true;
-        self.tally.crashes += 1;
+        self.tally.interruptions += 1;
+        self.tally.crashes += u32::from(crash != Crash::UnsteadyHost);
         self.log.push(Event::new(
             now,
             EventType::Interrupted,
             Some(Json::object([("attempt", self.attempt)])),
         ));
-        let error = if self.at_most_once {
-            "interrupted: the worker died, and `onCrash: fail` rules out another attempt".to_owned()
+        if self.at_most_once {
+            return self.fail(Verdict::interrupted(), now);
         } else if self.tally.crashes >= ATTEMPTS_WITHOUT_PROGRESS {
-            format!("interrupted: the worker died {ATTEMPTS_WITHOUT_PROGRESS} times without progress")
-        } else {
-            self.status = Status::Interrupted;
-            return;
-        };
-        self.finish(Outcome::TechnicalError, Stored::Inline(Verdict::technical(error).output), now);
+            let why =
+                format!("interrupted: the worker died {ATTEMPTS_WITHOUT_PROGRESS} times without progress");
+            return self.fail(Verdict::technical(why), now);
+        }
+        self.status = Status::Interrupted;
+        if let Some(repeats) = self.tally.interruptions.checked_sub(2).filter(|_| crash != Crash::Script) {
+            let longest = Duration::from_secs(1 << repeats.min(16)).min(LONGEST_PAUSE_AFTER_A_CRASH);
+            self.resume_at = Some(now + longest.mul_f64(0.5 + chance / 2.0));
+        }
+        self.end_if_wound_down(now);
     }
 
-    pub(crate) fn finish(&mut self, outcome: Outcome, output: Stored, now: Time) {
+    /// For a failure that oncue itself has put into words.
+    pub(crate) fn fail(&mut self, verdict: Verdict, now: Time) {
+        let end = End::new(verdict.outcome, Stored::Inline(verdict.output), now);
+        self.finish(End { interrupted: verdict.interrupted, ..end });
+    }
+
+    pub(crate) fn finish(&mut self, end: End) {
         self.lease = None;
-        let status = if outcome == Outcome::Success { Status::Completed } else { Status::Failed };
-        self.close(status, End { at: now, outcome: Some(outcome), reason: None, output });
+        self.close(end.outcome.map_or(Status::Skipped, Outcome::status), end);
     }
 
     pub(crate) fn skip(&mut self, reason: SkipReason, why: &str, now: Time) {
-        self.lease = None;
         let output =
             Stored::Inline(Json::object([("reason", reason.to_string()), ("message", why.to_owned())]));
-        self.close(Status::Skipped, End { at: now, outcome: None, reason: Some(reason), output });
+        self.finish(End {
+            at: now,
+            outcome: None,
+            reason: Some(reason),
+            output,
+            unmasked: None,
+            interrupted: false,
+        });
     }
 
     /// A lease stays, so that the key is passed on only once the worker has stopped the run's work.
@@ -204,13 +241,34 @@ impl Run {
         if self.status.has_ended() {
             return false;
         }
+        self.winding_down = false;
+        self.close_as_cancelled(now);
+        true
+    }
+
+    /// Cancels the run as soon as no task of it is in flight.
+    pub(crate) fn wind_down(&mut self, now: Time) -> bool {
+        if self.status.has_ended() || std::mem::replace(&mut self.winding_down, true) {
+            return false;
+        }
+        self.end_if_wound_down(now);
+        true
+    }
+
+    fn end_if_wound_down(&mut self, now: Time) {
+        if self.winding_down && self.lease.is_none() {
+            self.close_as_cancelled(now);
+        }
+    }
+
+    fn close_as_cancelled(&mut self, now: Time) {
         self.storage.spread |= self.lease.is_some();
-        let output = Stored::Inline(Json::empty_object());
+        // Whoever cancels does not know whether a hook has been added since the run was accepted.
+        self.watched = true;
         self.close(
             Status::Cancelled,
-            End { at: now, outcome: Some(Outcome::Cancelled), reason: None, output },
+            End::new(Outcome::Cancelled, Stored::Inline(Json::empty_object()), now),
         );
-        true
     }
 
     fn close(&mut self, status: Status, end: End) {

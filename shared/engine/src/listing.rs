@@ -121,6 +121,28 @@ pub fn checked_cursor(cursor: &str) -> Result<String> {
 }
 
 impl Engine {
+    /// Does `work` for the key of each item in a list whose positions are digests.
+    pub(crate) async fn for_each_listed<F: Future<Output = Result<()>>>(
+        &self,
+        list: String,
+        work: impl Fn(Key) -> F,
+    ) -> Result<()> {
+        let mut query = ListQuery {
+            list,
+            from: " ".into(),
+            before: "~".into(),
+            labels: Vec::new(),
+            only_due: false,
+            limit: 100,
+        };
+        loop {
+            let page = self.ports.store.list(&query).await?;
+            futures_util::future::try_join_all(page.items.into_iter().map(|item| work(item.key))).await?;
+            let Some(next) = page.next else { return Ok(()) };
+            query.before = next;
+        }
+    }
+
     pub async fn list_runs(
         &self,
         project: &Name,

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ports::Expect;
 use crate::records::Record;
+use crate::redactor::Redacted;
 use crate::run::{Run, is_default};
 use crate::{Engine, Result};
 
@@ -161,12 +162,12 @@ pub struct EventView {
     #[serde(rename = "type")]
     pub kind: EventType,
     pub source: String,
-    pub payload: Json,
+    pub payload: Redacted<Json>,
 }
 
 impl Engine {
     /// The run's log with `events` added. Pages are written here, and count once the record refers to them.
-    pub(crate) async fn extend_log(&self, run: &Run, events: &[Event]) -> Result<Log> {
+    pub(crate) async fn extend_log(&self, run: &Run, events: &[Event], write: u32) -> Result<Log> {
         let mut log = run.log.clone();
         events.iter().for_each(|event| log.push(event.clone()));
         while log.recent.iter().map(Event::size).sum::<usize>() > RECENT_BYTES {
@@ -179,8 +180,9 @@ impl Engine {
             let count = fitting.count();
             let page =
                 LogPage { number: log.pages, first: log.paged, events: log.recent.drain(..count).collect() };
-            // A worker that lost its lease may write this page too. The later lease's is the true one.
-            let key = run.reference().part(format!("log/{:010}/{:010}", log.pages, run.tally.leases));
+            // A worker that lost its lease, or a write that was given up, may write this page too. The latest is the true one.
+            let key =
+                run.reference().part(format!("log/{:010}/{:010}/{write:010}", log.pages, run.tally.leases));
             self.put(key, page, Expect::Anything).await?;
             log.pages += 1;
             log.paged += count as u64;
@@ -190,6 +192,7 @@ impl Engine {
 
     /// Events from `after` on, and where to go on. There are none only at the end of the log.
     pub async fn events(&self, run: &Run, after: Cursor) -> Result<(Vec<EventView>, Cursor)> {
+        let redactor = self.redactor_for(run).await?;
         let (mut views, mut cursor, mut size) = (Vec::new(), after, 0);
         let mut take = |first: u64, events: &[Event], cursor: &mut Cursor| {
             for Event(at, kind, payload) in events.iter().skip(cursor.position.saturating_sub(first) as usize)
@@ -199,7 +202,7 @@ impl Engine {
                     at: Rfc3339(*at),
                     kind: *kind,
                     source: run.envelope.trigger.clone(),
-                    payload,
+                    payload: redactor.event(&payload),
                 });
             }
             cursor.position = cursor.position.max(first + events.len() as u64);
@@ -252,7 +255,7 @@ impl Engine {
         let result = async || {
             Ok(match run.kind {
                 ActionType::Script => {
-                    let output = self.shown(run, "output", &end.output).await?;
+                    let output = self.output(run).await?.into_inner();
                     Json::object([("spawnedId", Json::null()), ("scriptOutput", output)])
                 }
                 ActionType::Recipe | ActionType::Workflow => Json::object([("spawnedId", run.id())]),

@@ -16,6 +16,7 @@ use crate::listing::belonging;
 use crate::metrics::Counted;
 use crate::ports::{Index, Key};
 use crate::records::{Put, Record, unchanged};
+use crate::redactor::{Redacted, Redactor};
 use crate::{Engine, Result, digest};
 
 const KEPT: u32 = 20;
@@ -37,7 +38,18 @@ pub struct Refusal {
 pub struct RefusalView {
     pub at: Rfc3339,
     #[serde(flatten)]
-    pub refusal: Refusal,
+    pub refusal: Redacted<Refusal>,
+}
+
+impl Refusal {
+    fn redacted(self, redactor: &Redactor) -> Redacted<Self> {
+        let shown = |text: &str| redactor.text(text).cut(400);
+        Redacted::own(Self {
+            reason: shown(&self.reason),
+            delivery: self.delivery.as_deref().map(shown),
+            ..self
+        })
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -99,18 +111,19 @@ impl Engine {
     }
 
     /// Answers when the next may be written, and whether this one was.
-    async fn write_refusal(&self, project: &Name, key: &Key, mut refusal: Refusal) -> Result<(Time, bool)> {
+    async fn write_refusal(&self, project: &Name, key: &Key, refusal: Refusal) -> Result<(Time, bool)> {
         let (stored, now, opens) = (self.get::<Refusals>(key).await?, self.now(), |spent_until: Time| {
             spent_until - SPACING * (KEPT - 1)
         });
-        let (spent_until, earlier) =
-            stored.as_ref().map_or((now, &[][..]), |stored| (stored.spent_until.max(now), &stored.latest));
-        if now < opens(spent_until) {
+        let (spent_until, earlier) = stored.as_ref().map_or((now, &[][..]), |stored| {
+            (stored.spent_until.clamp(now, now + SPACING * KEPT), &stored.latest)
+        });
+        // A record that is further ahead than a burst can take it was written under a wrong clock.
+        let is_trusted = stored.as_ref().is_some_and(|stored| stored.spent_until <= now + 2 * SPACING * KEPT);
+        if is_trusted && now < opens(spent_until) {
             return Ok((opens(spent_until), false));
         }
-        for text in [&mut refusal.reason].into_iter().chain(&mut refusal.delivery) {
-            text.truncate(text.floor_char_boundary(400));
-        }
+        let refusal = refusal.redacted(&*self.redactor(project).await?).into_inner();
         let latest =
             [(now, refusal)].into_iter().chain(earlier.iter().cloned()).take(KEPT as usize).collect();
         let record = Refusals {
@@ -139,6 +152,10 @@ impl Engine {
             );
         }
         all.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
-        Ok(all.into_iter().map(|(at, refusal)| RefusalView { at: Rfc3339(at), refusal }).collect())
+        let redactor = self.redactor(project).await?;
+        Ok(all
+            .into_iter()
+            .map(|(at, refusal)| RefusalView { at: Rfc3339(at), refusal: refusal.redacted(&redactor) })
+            .collect())
     }
 }

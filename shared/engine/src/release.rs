@@ -11,6 +11,7 @@ use oncue_model::name::Name;
 use oncue_model::project::Project;
 use serde::{Deserialize, Serialize};
 
+use crate::definitions::RunTimeSummary;
 use crate::lifecycle::GRACE;
 use crate::ports::{Index, Key};
 use crate::records::{Contention, Record, Saved};
@@ -31,6 +32,7 @@ pub struct Pointer {
     /// The earlier revision that a rollback has asked for.
     pub back_to: Option<String>,
     pub destroying: bool,
+    pub run_time: RunTimeSummary,
 }
 
 impl Record for Pointer {
@@ -43,8 +45,14 @@ pub(crate) fn partition(project: &Name) -> String {
     format!("project/{project}")
 }
 
-fn pointer_key(project: &Name) -> Key {
+pub(crate) fn pointer_key(project: &Name) -> Key {
     Key::new(partition(project), "pointer")
+}
+
+/// A revision of the project's files alone.
+pub(crate) fn files_of(project: &Project) -> Project {
+    let bundle = project.bundle.files_only();
+    Project::stored(project.name(), bundle.id(), bundle)
 }
 
 pub fn no_project(name: &Name) -> Error {
@@ -84,6 +92,9 @@ impl Engine {
         let mut contention = Contention::default();
         loop {
             let live = self.live_project(name).await?;
+            if let Some(live) = &live {
+                self.adopt_definitions(live).await?;
+            }
             let (project, base) = (next(live.as_deref())?, live.as_ref().map_or("", |live| &live.revision));
             if project.revision != base {
                 self.store_revision(&project).await?;
@@ -108,7 +119,7 @@ impl Engine {
         }
     }
 
-    /// Makes a valid project the live revision, with the run-time definitions kept. [`Self::reconcile`] comes next.
+    /// Makes a valid project the live revision. [`Self::reconcile`] comes next.
     pub async fn publish(&self, project: &Project) -> Result<Arc<Project>> {
         let remember = |pointer: &mut Pointer| {
             pointer
@@ -116,7 +127,7 @@ impl Engine {
                 .splice(..0, Some(pointer.revision.clone()).filter(|revision| !revision.is_empty()));
             pointer.earlier.truncate(HISTORY);
         };
-        self.revise(project.name(), |live| Ok(project.with_run_time_of(live)), remember).await
+        self.revise(project.name(), |_| Ok(files_of(project)), remember).await
     }
 
     /// Goes back to the files of the revision that was published before the live one.
@@ -150,7 +161,7 @@ impl Engine {
                 );
             }
         };
-        self.revise(name, |live| Ok(earlier.with_run_time_of(live)), arrive).await?;
+        self.revise(name, |_| Ok(files_of(&earlier)), arrive).await?;
         // The files may have been the same, in which case nothing was written above.
         let done = |pointer: Option<Pointer>| {
             pointer.map(|mut pointer| (arrive(&mut pointer), pointer).1).ok_or_else(|| no_project(name))
@@ -170,6 +181,9 @@ impl Engine {
             }
             let project = self.revision(name, &pointer.revision).await?;
             let rules = self.reconcile_rules(name, Some(&project)).await?;
+            if pointer.run_time.has_any {
+                self.drop_replaced_definitions(&project).await?;
+            }
             self.reconcile_cursors(&project, &rules).await?;
             self.reconcile_bindings(name, Some(&project)).await?;
             // If another revision has become live meanwhile, this may have undone its work, and does it again.
@@ -180,6 +194,7 @@ impl Engine {
                 pointer.due = None;
                 is_same(pointer)
             };
+            self.follow_flow_rules(name).await?;
             if self.update(&mut pointer, done).await? {
                 break;
             }

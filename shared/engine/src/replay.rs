@@ -1,15 +1,17 @@
 //! Starting a run again.
 
 use crate::flow::Flow;
+use crate::redactor::without_links;
 use crate::run::{Origin, Run};
 use crate::start::Start;
 use crate::{Engine, Error, Result};
 use oncue_model::action::{Action, ActionType};
 use oncue_model::envelope::{Invoker, InvokerKind, Keys};
 use oncue_model::outcome::{SkipReason, Status};
-use oncue_model::project::Project;
-use oncue_model::secret::Masker;
+use oncue_model::project::{Folder, Project};
 use oncue_model::trigger::{OnCrash, Recovery};
+use oncue_model::workflow::Workflow;
+use oncue_model::workflow::resume::{StoppingPoint, may_have_acted};
 
 impl Engine {
     /// A new start of what `run` was started with, under `project`'s definitions and without an idempotency key.
@@ -19,13 +21,20 @@ impl Engine {
         if caller.kind != InvokerKind::Admin {
             [&mut input.payload, &mut input.action.params]
                 .into_iter()
-                .for_each(|given| *given = Masker::default().json(given));
+                .for_each(|given| *given = without_links(given));
         }
         let on_crash = if run.at_most_once { OnCrash::Fail } else { OnCrash::Resume };
         let scope =
             |variable: &str| project.trigger_variable(variable, &input.payload, run.origin.scheduled_at);
-        let (action, recovery) = match project
-            .trigger(&envelope.trigger, &envelope.target)
+        let written = match envelope.trigger.split_once(':') {
+            Some(("event", name)) => self.run_time_definition(project, Folder::Events, name).await?,
+            Some(("scheduler", name)) => self.run_time_definition(project, Folder::Schedules, name).await?,
+            Some(("hook", name)) => self.run_time_definition(project, Folder::Hooks, name).await?,
+            _ => None,
+        };
+        let today = written.as_ref().and_then(|written| written.definition.trigger());
+        let (action, recovery) = match today
+            .or_else(|| project.trigger(&envelope.trigger, &envelope.target))
             .map(|today| (today, today.action.resolve(&scope)))
         {
             Some((today, Ok(action))) => (action, today.recovery.clone()),
@@ -44,12 +53,7 @@ impl Engine {
         Ok(Start {
             keys: Keys { idempotency: None, concurrency: envelope.concurrency_key, thread: envelope.thread },
             attachments: self.read_files(run).await?,
-            origin: Origin {
-                replay_of: Some(run.id()),
-                lineage: run.origin.lineage.clone(),
-                scheduled_at: run.origin.scheduled_at,
-                ..Origin::default()
-            },
+            origin: run.origin_of_replay(),
             recovery,
             // A replay is asked for, so nothing drops it, but it still takes its turn.
             flow: Flow { throttle: run.flow.throttle.clone(), ..Flow::default() },
@@ -60,9 +64,22 @@ impl Engine {
     }
 }
 
-impl Start {
-    /// Has a replay go on where `run` failed. Only a workflow has such a place, and any other run starts over.
-    pub fn resume(&mut self, run: &Run) -> Result<()> {
+impl Run {
+    pub fn origin_of_replay(&self) -> Origin {
+        Origin {
+            replay_of: Some(self.id()),
+            lineage: self.origin.lineage.clone(),
+            scheduled_at: self.origin.scheduled_at,
+            key_owner: Some(self.origin.key_owner(self.envelope.invoker.as_ref())),
+            lane: self.origin.lane,
+            ..Origin::default()
+        }
+    }
+}
+
+impl Engine {
+    /// Has `replay` go on where `run` failed. A script has no such place, and starts over.
+    pub async fn resume(&self, replay: &mut Start, run: &Run, project: &Project, force: bool) -> Result<()> {
         if !run.status.has_ended() || run.status == Status::Completed {
             return Err(Error::Conflict(format!(
                 "run {} is {}; `fromFailed` is for one that has ended without success",
@@ -70,14 +87,64 @@ impl Start {
                 run.status
             )));
         }
-        if run.kind == ActionType::Workflow {
-            if self.action.work.target() != run.envelope.target {
+        if run.kind != ActionType::Script {
+            if replay.action.work.target() != run.envelope.target {
                 return Err(Error::Conflict(format!("its trigger no longer starts {}", run.envelope.target)));
             }
-            // A second resumption, or a retry, would repeat what the first has done.
-            (self.id, self.recovery.retry) = (Some(Run::derived_id(run.id(), 0, "resume")), None);
-            self.origin.resumes = Some(run.id());
+            replay.origin.resumes = Some(run.id());
+            replay.origin.forced = force;
+            // A second resumption would repeat what the first has done.
+            let id = Run::derived_id(run.id(), 0, "resume");
+            replay.id = Some(id);
+            replay.recovery.retry = None;
+            if self.find_run(&run.reference().with_id(id)).await?.is_some() {
+                return Ok(());
+            }
         }
-        Ok(())
+        let objection =
+            self.objection_to_resuming(&self.last_that_began(run.clone()).await?, project).await?;
+        match objection.filter(|_| !force) {
+            Some(objection) => Err(Error::Conflict(refusal_to_resume(&objection))),
+            None => Ok(()),
+        }
     }
+
+    /// A resumption that ended before it began stands for the run that it was to resume.
+    pub async fn last_that_began(&self, mut run: Run) -> Result<Run> {
+        while let Some(id) =
+            run.origin.resumes.filter(|_| run.progress.is_none() && run.status != Status::Completed)
+        {
+            run = self.run(&run.reference().with_id(id)).await?.value;
+        }
+        Ok(run)
+    }
+
+    /// Why going on from where `run` stopped could repeat an effect, or build on one that was undone.
+    pub async fn objection_to_resuming(&self, run: &Run, project: &Project) -> Result<Option<String>> {
+        Ok(match self.stopping_point(run, project).await? {
+            Some((point, workflow)) => point.objection(workflow, run.was_interrupted()),
+            None => run.was_interrupted().then(|| may_have_acted(&run.envelope.target)),
+        })
+    }
+
+    /// `None` if `run` is not of one of the project's workflows.
+    pub async fn stopping_point<'a>(
+        &self,
+        run: &Run,
+        project: &'a Project,
+    ) -> Result<Option<(StoppingPoint, &'a Workflow)>> {
+        let name = run.envelope.target.strip_prefix("workflow:");
+        let Some(workflow) = name.and_then(|name| project.workflow(name).ok()) else { return Ok(None) };
+        let point = match &run.progress {
+            Some(progress) => self.fetch_as(&run.reference(), progress).await?,
+            None => StoppingPoint::start_of(workflow),
+        };
+        Ok(Some((point, workflow)))
+    }
+}
+
+pub fn refusal_to_resume(objection: &str) -> String {
+    format!(
+        "{objection}. Replay the run from its start, or resume it with `force` once you have made sure that this is safe"
+    )
 }

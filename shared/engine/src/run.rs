@@ -69,6 +69,12 @@ pub struct Run {
     /// Something that it waits for has happened while it was running.
     #[serde(default, skip_serializing_if = "is_default")]
     pub nudged: bool,
+    /// It waits out the pause before a retry, which no nudge cuts short.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub backing_off: bool,
+    /// Its parent has no more use for it. It finishes and records the task in hand, and is then cancelled.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub winding_down: bool,
     /// Hooks or the event bus may want to hear of its end.
     #[serde(default, skip_serializing_if = "is_default")]
     pub watched: bool,
@@ -106,6 +112,33 @@ pub struct Origin {
     pub resumes: Option<RunId>,
     #[serde(skip_serializing_if = "is_default")]
     pub scheduled_at: Option<Time>,
+    /// The resume goes ahead even where that may repeat an effect, or build on one that was undone.
+    #[serde(skip_serializing_if = "is_default")]
+    pub forced: bool,
+    /// Whose idempotency keys and threads the run uses, if not its invoker's: a replay uses the original's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub key_owner: Option<KeyOwner>,
+    /// The lane that it shares with other runs, if not that of its own trigger.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lane: Option<u32>,
+    /// No hook hears of its end.
+    #[serde(skip_serializing_if = "is_default")]
+    pub silent: bool,
+}
+
+/// The caller within whose runs an idempotency key or a thread counts. Both are empty for runs without one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct KeyOwner {
+    pub kind: String,
+    pub id: String,
+}
+
+impl Origin {
+    pub fn key_owner(&self, invoker: Option<&Invoker>) -> KeyOwner {
+        let of_invoker =
+            || invoker.map(|invoker| KeyOwner { kind: invoker.kind.to_string(), id: invoker.id.clone() });
+        self.key_owner.clone().or_else(of_invoker).unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -116,7 +149,25 @@ pub struct End {
     pub outcome: Option<Outcome>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub reason: Option<SkipReason>,
+    /// With the secrets of the time masked.
     pub output: Stored,
+    /// The output as it was, for a parent to go on from, if masking changed it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unmasked: Option<Stored>,
+    /// A crash cut the run, or a task or child of it, short under `onCrash: fail`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub interrupted: bool,
+}
+
+impl End {
+    pub fn new(outcome: Outcome, output: Stored, at: Time) -> Self {
+        Self { at, outcome: Some(outcome), reason: None, output, unmasked: None, interrupted: false }
+    }
+
+    /// What a parent gets.
+    pub fn result(&self) -> &Stored {
+        self.unmasked.as_ref().unwrap_or(&self.output)
+    }
 }
 
 /// A run's place in the line for its concurrency key.
@@ -152,6 +203,9 @@ pub struct Lease {
     /// How many of the worker's writes have landed, so that it repeats none.
     #[serde(default, skip_serializing_if = "is_default")]
     pub writes: u32,
+    /// The worker's process had been up for a while, so it was not in a crash loop of its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub steady_host: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -160,7 +214,10 @@ pub struct Tally {
     /// Leases ever given.
     #[serde(skip_serializing_if = "is_default")]
     pub leases: u32,
-    /// Crashes since the last progress.
+    /// Interruptions since the last progress.
+    #[serde(skip_serializing_if = "is_default")]
+    pub interruptions: u32,
+    /// Those of them that the run itself may have caused.
     #[serde(skip_serializing_if = "is_default")]
     pub crashes: u32,
     /// Failures that were retried.
@@ -169,6 +226,13 @@ pub struct Tally {
     /// Messages that the sweep has sent since the run last started.
     #[serde(skip_serializing_if = "is_default")]
     pub reminders: u32,
+}
+
+impl Tally {
+    pub(crate) fn note_progress(&mut self) {
+        self.interruptions = 0;
+        self.crashes = 0;
+    }
 }
 
 /// Where the run's parts are, and how long they stay.
@@ -208,6 +272,12 @@ impl Run {
     pub fn is_open_to(&self, invoker: &Invoker, verb: &str) -> bool {
         invoker.may(&["run", verb])
             || verb != "replay" && self.envelope.invoker.as_ref().is_some_and(|owner| owner.is(invoker))
+    }
+
+    /// Whether it ended because a crash cut its work short under `onCrash: fail`.
+    pub fn was_interrupted(&self) -> bool {
+        // Format 1 has only the count of crashes to tell by.
+        self.end.as_ref().is_some_and(|end| end.interrupted || self.at_most_once && self.tally.crashes > 0)
     }
 
     pub fn standing(&self) -> Option<Standing> {
@@ -253,6 +323,7 @@ impl Engine {
         }
         if changed && ends {
             self.metrics.count_end(run);
+            run.lease.iter().for_each(|lease| self.presences.cancel(lease.token));
         }
         Ok(changed)
     }

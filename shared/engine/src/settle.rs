@@ -1,11 +1,16 @@
 //! Ending a run from outside, and what follows once a run has ended.
 
+use std::time::Duration;
+
 use oncue_model::action::ActionType;
 use oncue_model::outcome::Status;
 
 use crate::records::Saved;
 use crate::run::Run;
 use crate::{Engine, Error, Result};
+
+/// How long a caller's cancel spends on the run's descendants. Settling the run reaches the rest.
+const CANCELLING: Duration = Duration::from_secs(10);
 
 impl Engine {
     /// Cancels the run, and fails if it ended some other way or was cancelled before.
@@ -15,6 +20,7 @@ impl Engine {
         if !was_going || run.status != Status::Cancelled {
             return Err(Error::Conflict(format!("run {} has already ended as {}", run.id(), run.status)));
         }
+        tokio::time::timeout(CANCELLING, self.cancel_descendants(run)).await.ok();
         Ok(())
     }
 
@@ -40,7 +46,7 @@ impl Engine {
         if run.origin.scheduled_at.is_some() && run.status == Status::Completed {
             self.note_success(run).await?;
         }
-        if run.watched || run.kind != ActionType::Script {
+        if (run.watched || run.kind != ActionType::Script) && !run.origin.silent {
             self.tell(run, None).await?;
         }
         let settled = |run: &mut Run, _| {

@@ -4,9 +4,12 @@
 //! are read. So whichever comes second sees the first.
 //!
 //! A reader only looks after its last mark, so deliveries must appear in their order. Each takes its
-//! place in one record of its key, after it has finished storing the one that was there.
+//! place in one record of its key, after it has finished storing the one that was there. That record stays due
+//! until every waiter has been woken.
 
 use std::time::Duration;
+
+use futures_util::future::try_join_all;
 
 use oncue_model::envelope::RunId;
 use oncue_model::name::Name;
@@ -18,13 +21,17 @@ use serde::{Deserialize, Serialize};
 use crate::admission::check_key;
 use crate::attempt::Attempt;
 use crate::dispatch::IDEMPOTENCY_DAYS;
+use crate::lifecycle::GRACE;
 use crate::listing::{belonging, position};
 use crate::ports::{Expect, Index, Key};
-use crate::records::{Contention, Put, Record};
+use crate::records::{Contention, Put, Record, Saved};
 use crate::stored::ITEM_PACKED_BYTES;
-use crate::subject::RunRef;
+use crate::subject::{RunRef, Subject};
 use crate::ties::Tie;
 use crate::{Engine, Error, Result, digest};
+
+/// A sender is kept waiting while this many are woken. A worker sees to the rest.
+const WAITERS_PER_READ: usize = 32;
 
 pub struct Signal<'a> {
     pub event: &'a str,
@@ -40,7 +47,17 @@ struct Delivered {
     project: Name,
     partition: String,
     id: String,
+    /// When it came, or when the one before it did if that is later.
     at: Time,
+    /// Orders the deliveries of one `at`, from 1. Format 1 has none, and gives each a later `at`.
+    #[serde(default)]
+    sequence: u32,
+    /// When it came, if `at` is later.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    received: Option<Time>,
+    /// In the record of the newest delivery: set until its waiters have been woken.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    due: Option<Time>,
     /// Shared with its redeliveries.
     claim: String,
     until: Time,
@@ -51,7 +68,9 @@ struct Delivered {
 
 impl Delivered {
     fn key(&self) -> Key {
-        Key::new(&self.partition, format!("delivery/{}{}", position(self.at), self.id))
+        // The letter sorts after the digits of an id.
+        let sequence = if self.sequence == 0 { String::new() } else { format!("n{:08x}", self.sequence) };
+        Key::new(&self.partition, format!("delivery/{}{sequence}{}", position(self.at), self.id))
     }
 
     fn blob(&self) -> String {
@@ -85,7 +104,7 @@ struct Latest(Delivered);
 impl Record for Latest {
     fn index(&self) -> Index {
         let listing = Some(belonging(&self.0.project, &Key::new(&self.0.partition, "latest")));
-        Index { due: None, expires: Some(self.0.until), listing }
+        Index { due: self.0.due, expires: Some(self.0.until), listing }
     }
 }
 
@@ -95,6 +114,8 @@ struct Claim {
     project: Name,
     delivery: String,
     at: Time,
+    #[serde(default)]
+    sequence: u32,
     until: Time,
 }
 
@@ -133,6 +154,9 @@ impl Engine {
             claim: format!("claim/{:032x}", digest(&[signal.idempotency_key.unwrap_or(&id)])),
             id,
             at: now,
+            sequence: 1,
+            received: None,
+            due: Some(now + GRACE),
             until: now + DAY * project.config.retention_days,
             started: signal.started,
             payload: (signal.payload.size() <= 8 * ITEM_PACKED_BYTES).then(|| (signal.payload.clone(),)),
@@ -144,28 +168,44 @@ impl Engine {
             self.ports.blobs.put(&own.blob(), signal.payload.text().as_bytes().to_vec().into()).await?;
         }
         let (key, mut contention) = (Key::new(&partition, "latest"), Contention::default());
-        loop {
+        let latest = loop {
             let latest = self.get::<Latest>(&key).await?;
             if let Some(Latest(before)) = latest.as_deref() {
                 self.store_delivery(before).await?;
-                own.at = now.max(before.at + Duration::from_millis(1));
+                own.at = now.max(before.at);
+                own.sequence = if own.at == before.at { before.sequence + 1 } else { 1 };
+                own.received = (own.at != now).then_some(now);
             }
             let expect = latest.map_or(Expect::Absent, |latest| latest.expect());
-            if let Put::Done(_) = self.put(key.clone(), Latest(own.clone()), expect).await? {
-                break;
+            if let Put::Done(latest) = self.put(key.clone(), Latest(own.clone()), expect).await? {
+                break latest;
             }
             contention.next::<Latest>(self, &key, None).await?;
-        }
+        };
         let is_duplicate = !self.store_delivery(&own).await?;
-        for waiter in self.range::<Waiter>(&partition, "waiter/", "", usize::MAX).await? {
-            self.nudge(&waiter.value.0).await?;
+        match self.wake_waiters(&partition, "").await? {
+            Some(_) => self.announce(Subject::Signal(key.partition, key.sort), Duration::ZERO).await,
+            None => self.note_all_woken(latest).await?,
         }
         Ok(is_duplicate)
     }
 
+    /// Wakes one page of waiters, and tells where the next begins.
+    async fn wake_waiters(&self, partition: &str, from: &str) -> Result<Option<String>> {
+        let waiters = self.range::<Waiter>(partition, "waiter/", from, WAITERS_PER_READ).await?;
+        try_join_all(waiters.iter().map(|waiter| self.nudge(&waiter.value.0))).await?;
+        Ok(waiters.get(WAITERS_PER_READ - 1).map(|last| format!("{} ", last.key.sort)))
+    }
+
+    /// If a newer delivery has taken its place, that one stays due.
+    async fn note_all_woken(&self, latest: Saved<Latest>) -> Result<()> {
+        let expect = latest.expect();
+        self.put(latest.key, Latest(Delivered { due: None, ..latest.value.0 }), expect).await.map(drop)
+    }
+
     /// Answers whether it is the first with its claim. Any other is dropped.
     async fn store_delivery(&self, delivered: &Delivered) -> Result<bool> {
-        let Delivered { project, partition, id, at, .. } = delivered;
+        let Delivered { project, partition, id, at, sequence, .. } = delivered;
         if delivered.until <= self.now() {
             return Ok(false);
         }
@@ -173,19 +213,35 @@ impl Engine {
             claim.is_none_or(|claim| claim.until <= *at).then(|| Claim {
                 project: project.clone(),
                 delivery: id.clone(),
+                sequence: *sequence,
                 at: *at,
                 until: *at + DAY * IDEMPOTENCY_DAYS,
             })
         };
         let claim = self.upsert(&Key::new(partition, &delivered.claim), claim).await?;
         let is_first = claim.as_ref().is_some_and(|claim| claim.delivery == *id);
-        if claim.is_some_and(|claim| is_first && claim.at == *at) {
-            self.create(delivered.key(), delivered.clone()).await?;
+        if claim.is_some_and(|claim| is_first && claim.at == *at && claim.sequence == *sequence) {
+            self.create(delivered.key(), Delivered { due: None, ..delivered.clone() }).await?;
         }
         Ok(is_first)
     }
 
-    pub(crate) async fn expire_signal(&self, key: &Key) -> Result<()> {
+    pub(crate) async fn visit_signal(&self, key: &Key) -> Result<()> {
+        if key.sort.starts_with("parcel/") {
+            return self.expire_parcel(key).await;
+        }
+        let Some(latest) = self.get::<Latest>(key).await?.filter(|latest| latest.0.due.is_some()) else {
+            return Ok(());
+        };
+        self.store_delivery(&latest.0).await?;
+        let mut from = Some(String::new());
+        while let Some(page) = from {
+            from = self.wake_waiters(&key.partition, &page).await?;
+        }
+        self.note_all_woken(latest).await
+    }
+
+    async fn expire_parcel(&self, key: &Key) -> Result<()> {
         if let Some(parcel) = self.get::<Parcel>(key).await?.filter(|parcel| parcel.due <= self.now()) {
             self.ports.blobs.delete(&parcel.blob).await?;
             self.delete(key).await?;
@@ -208,11 +264,20 @@ impl Attempt {
         self.tie(&partition, Tie::Waiter(partition.clone())).await?;
         engine.put(Key::new(&partition, waiter(run.id())), Waiter(run.reference()), Expect::Anything).await?;
         let (first, accepted) = resumed.unwrap_or((run.id(), run.envelope.received_at));
-        let from =
+        let mut from =
             after.map_or_else(|| format!("delivery/{}", position(accepted)), |mark| format!("{mark} "));
-        let found = engine.range::<Delivered>(&partition, "delivery/", &from, 2).await?;
-        let Some(delivered) = found.into_iter().find(|delivered| delivered.started != Some(first)) else {
-            return Ok(None);
+        let counts = |delivered: &&Saved<Delivered>| {
+            delivered.started != Some(first) && delivered.received.is_none_or(|at| at >= accepted)
+        };
+        let mut limit = 2;
+        let delivered = loop {
+            let found = engine.range::<Delivered>(&partition, "delivery/", &from, limit).await?;
+            match (found.iter().find(counts), found.get(limit - 1)) {
+                (Some(delivered), _) => break delivered.clone(),
+                (None, Some(last)) => from = format!("{} ", last.key.sort),
+                (None, None) => return Ok(None),
+            }
+            limit = (limit * 4).min(100);
         };
         let payload = match &delivered.payload {
             Some((payload,)) => payload.clone(),

@@ -10,7 +10,7 @@ use oncue_model::template::Template;
 use oncue_model::trigger::{Recovery, Trigger};
 
 use crate::digest;
-use crate::flow::Flow;
+use crate::flow::{Flow, meter_name};
 use crate::run::Origin;
 
 /// Within what, and for how long, an idempotency key counts.
@@ -52,6 +52,8 @@ pub struct Start {
     pub notes: Vec<String>,
     /// The run is recorded, but as skipped, with this explanation.
     pub skip: Option<(SkipReason, String)>,
+    /// For a delivery that is skipped: what a replay needs, beside the payload, to admit it again.
+    pub request: Option<Json>,
 }
 
 /// Evaluates the key in the field `name`. If there is none after all, `notes` will say why.
@@ -78,6 +80,7 @@ impl Start {
             line: None,
             notes: Vec::new(),
             skip: None,
+            request: None,
         }
     }
 
@@ -87,12 +90,14 @@ impl Start {
         let skip = resolved.as_ref().err().map(|error| (SkipReason::Validation, error.to_string()));
         let mut action = resolved.unwrap_or_else(|_| definition.action.action.clone());
         action.run_as = action.run_as.or_else(|| definition.created_by.clone());
+        // There can be any number of run-time definitions, so those of one target share a lane.
+        let lane = definition.generation.as_ref().map(|_| digest(&[&definition.target()]) as u32);
         let mut start = Self {
             claim: Claim::Definition,
             recovery: definition.recovery.clone(),
             skip,
             invoker: definition.author.invoker.clone(),
-            origin: Origin { lineage: definition.author.lineage.clone(), ..Origin::default() },
+            origin: Origin { lineage: definition.author.lineage.clone(), lane, ..Origin::default() },
             ..Self::new(action, trigger, source, payload)
         };
         start.keys.concurrency =
@@ -101,33 +106,30 @@ impl Start {
         start
     }
 
-    /// Puts the start under the flow control of the webhook `name`. A rule whose key finds nothing does not apply.
+    /// Puts the start under the flow control of the webhook `name`.
     pub fn control(&mut self, control: &FlowControl, name: &str, scope: Scope) {
-        let mut meter = |field: &str, template: &Option<Template>| {
-            let key = if template.is_some() {
-                key(&format!("{field} key"), template.as_ref(), scope, &mut self.notes)?
-            } else {
-                String::new()
-            };
-            Some(format!("{:032x}", digest(&[field, name, &key])))
+        let notes = &mut self.notes;
+        let mut key_of = |field: &str, template: &Option<Template>| match template {
+            Some(template) => key(&format!("{field} key"), Some(template), scope, notes),
+            None => Some(String::new()),
         };
-        // A changed rate starts afresh, so that a mistaken one stops holding runs back.
-        let at_rate = |name, Rate { limit, period }| format!("{name}-{limit}-{}", period.as_millis());
-        self.flow = Flow {
-            debounced: false,
-            debounce: control
-                .debounce
-                .as_ref()
-                .and_then(|keyed| Some((meter("debounce", &keyed.key)?, keyed.rule))),
-            rate_limit: control.rate_limit.as_ref().and_then(|keyed| {
-                Some((meter("rateLimit", &keyed.key).map(|name| at_rate(name, keyed.rule))?, keyed.rule))
-            }),
-            throttle: control.throttle.as_ref().and_then(|keyed| {
-                Some((meter("throttle", &keyed.key).map(|name| at_rate(name, keyed.rule))?, keyed.rule))
-            }),
-        };
+        // Deliveries without a key are not known to be alike, so none of them replaces another.
+        let debounce = control.debounce.as_ref().and_then(|keyed| {
+            Some((meter_name("debounce", name, &key_of("debounce", &keyed.key)?), keyed.rule))
+        });
+        // For a rate, they all share one count. A changed limit starts a new period.
+        let rate_limit = control.rate_limit.as_ref().map(|keyed| {
+            let Rate { limit, period } = keyed.rule;
+            let meter = meter_name("rateLimit", name, &key_of("rateLimit", &keyed.key).unwrap_or_default());
+            (format!("{meter}-{limit}-{}", period.as_millis()), keyed.rule)
+        });
+        let throttle = control.throttle.as_ref().map(|keyed| {
+            (meter_name("throttle", name, &key_of("throttle", &keyed.key).unwrap_or_default()), keyed.rule)
+        });
+        self.flow = Flow { debounce, rate_limit, throttle, ..Flow::default() };
         if let Some(limit) = control.concurrency_limit {
-            (self.concurrency_limit, self.line) = (limit, Some(format!("{}/{name}", self.trigger)));
+            self.concurrency_limit = limit;
+            self.line = Some(crate::line::of_webhook(&self.trigger, name));
         }
     }
 
@@ -135,7 +137,7 @@ impl Start {
     pub fn called_by(mut self, invoker: Invoker) -> Self {
         self.action.run_as = Some(invoker.id.clone());
         self.invoker = Some(invoker);
-        if self.claim == Claim::Definition {
+        if self.claim == Claim::Definition && self.origin.replay_of.is_none() {
             self.claim = Claim::DefinitionAndCaller;
         }
         self

@@ -33,6 +33,10 @@ impl Stored {
         }
     }
 
+    pub(crate) fn fits_inline(value: &Json) -> bool {
+        value.size() <= INLINE_BYTES
+    }
+
     pub fn is_inline(&self) -> bool {
         matches!(self, Self::Inline(_))
     }
@@ -56,7 +60,7 @@ impl Engine {
     /// Stores a value among the run's parts, unless it is small.
     pub(crate) async fn keep(&self, run: &RunRef, value: Json) -> Result<Stored> {
         let size = value.size();
-        if size <= INLINE_BYTES {
+        if Stored::fits_inline(&value) {
             return Ok(Stored::Inline(value));
         }
         if size <= ITEM_PLAIN_BYTES {
@@ -73,6 +77,23 @@ impl Engine {
         let name = self.fresh_name();
         self.put_blob(run, &name, Bytes::copy_from_slice(value.text().as_bytes())).await?;
         Ok(Stored::Blob { name, size: value.size() })
+    }
+
+    /// For values that the run's record no longer refers to.
+    pub(crate) async fn delete_values(&self, run: &RunRef, values: &[Stored]) -> Result<()> {
+        if values.iter().any(|value| matches!(value, Stored::Blob { .. })) {
+            self.ports.store.sync().await?;
+        }
+        for value in values {
+            match value {
+                Stored::Inline(_) => {}
+                Stored::Item { name, .. } => self.delete(&run.part(name)).await?,
+                Stored::Blob { name, .. } => {
+                    self.ports.blobs.delete(&format!("{}/{name}", run.folder())).await?
+                }
+            }
+        }
+        Ok(())
     }
 
     pub(crate) async fn put_blob(&self, run: &RunRef, name: &str, data: Bytes) -> Result<()> {

@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use oncue_model::envelope::RunId;
 use oncue_model::name::Name;
+use oncue_model::project::Folder;
 use oncue_model::{Json, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::Engine;
-use crate::ports::{Key, MAX_DELAY};
+use crate::lanes::Lane;
+use crate::ports::{Key, MAX_DELAY, Message};
+use crate::run::Run;
 use crate::schedules::ScheduleRef;
 
 /// A run's full name.
@@ -59,6 +62,18 @@ pub enum Subject {
     Revision(Name, String),
     Inbox(RunRef),
     Signal(String, String),
+    /// Blobs that may be named by no record. This is the partition of the note that lists them.
+    Cleanup(String),
+    /// One that was written at run time.
+    Definition(Name, Folder, Name),
+    Throttle {
+        project: Name,
+        name: String,
+        /// The time that a delayed message was sent for.
+        wake: Option<Time>,
+    },
+    /// The runs that wait under the project's flow control, whose rules may have changed.
+    FlowRules(Name),
 }
 
 impl Subject {
@@ -75,6 +90,12 @@ impl Subject {
             }),
             ("inbox", _) => run(project).map(Self::Inbox),
             ("signal", sort) => Some(Self::Signal(key.partition.clone(), sort.into())),
+            ("cleanup", _) => Some(Self::Cleanup(key.partition.clone())),
+            ("definitions", sort) => {
+                let (folder, name) = sort.split_once('/')?;
+                Some(Self::Definition(project, folder.parse().ok()?, name.parse().ok()?))
+            }
+            ("flow", _) => Some(Self::Throttle { project, name: name?.into(), wake: None }),
             ("project", "pointer") => Some(Self::Project(project)),
             ("project", sort) => Some(Self::Revision(project, sort.strip_prefix("hold/")?.into())),
             _ => None,
@@ -86,7 +107,21 @@ impl Engine {
     /// Asks a worker to look at `subject`. A failure is only logged: the subject has a due time, and
     /// the sweep sends the message again.
     pub async fn announce(&self, subject: Subject, delay: Duration) {
-        if let Err(error) = self.ports.queue.send(Json::of(&subject).to_string(), delay).await {
+        self.send(subject, None, false, delay).await
+    }
+
+    /// Announces a run in its lane, if `delay` is within a queue's reach. What is left to do for one that has ended
+    /// is brief, and does not wait behind work.
+    pub(crate) async fn announce_run(&self, run: &Run, delay: Duration) {
+        let lane = (!run.status.has_ended()).then(|| run.lane());
+        if delay <= MAX_DELAY {
+            self.send(run.subject(), lane, run.started_at.is_some() || !delay.is_zero(), delay).await
+        }
+    }
+
+    async fn send(&self, subject: Subject, lane: Option<Lane>, is_wake_up: bool, delay: Duration) {
+        let message = Message { body: Json::of(&subject).to_string(), lane, is_wake_up };
+        if let Err(error) = self.ports.queue.send(message, delay).await {
             tracing::warn!(?subject, %error, "a message was not sent; the sweep will send it");
         }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use oncue_model::Time;
 
-use crate::lifecycle::Duty;
+use crate::lifecycle::{CLOCK_TOLERANCE, Crash, Duty};
 use crate::ports::Key;
 use crate::run::{Run, Standing};
 use crate::schedules::Waker;
@@ -25,7 +25,11 @@ pub struct Swept {
 
 impl Engine {
     pub async fn sweep(&self, shift: &Shift) -> Result<Swept> {
-        self.visit_due(self.now(), shift, false).await
+        let now = self.now();
+        let before = std::mem::replace(&mut *self.swept.lock(), now);
+        // Due times that were set while the clock was ahead are too late.
+        let until = if now + CLOCK_TOLERANCE < before { Time::NEVER } else { now };
+        self.visit_due(until, shift, false).await
     }
 
     /// For a host that owns its store alone, before its workers start: every lease is of a dead
@@ -64,7 +68,13 @@ impl Engine {
                 self.tick(schedule, tick.map_or(Waker::Sweep, Waker::Timer)).await
             }
             Subject::Inbox(item) => self.visit_inbox_item(item).await,
-            Subject::Signal(partition, sort) => self.expire_signal(&Key::new(partition, sort)).await,
+            Subject::Signal(partition, sort) => self.visit_signal(&Key::new(partition, sort)).await,
+            Subject::Cleanup(partition) => self.review_cleanup(partition).await,
+            Subject::Definition(project, folder, name) => {
+                self.follow_definition(project, *folder, name).await
+            }
+            Subject::Throttle { project, name, wake } => self.give_slots(project, name, *wake).await,
+            Subject::FlowRules(project) => self.apply_flow_rules(project).await,
             Subject::Revision(project, revision) => self.review_revision(project, revision).await,
             Subject::Project(name) => self.visit_project(name).await,
         }
@@ -79,8 +89,15 @@ impl Engine {
             return Ok(());
         };
         if restarted {
-            self.change(&mut run, |run, now| run.lease.as_mut().map(|lease| lease.until = now).is_some())
-                .await?;
+            let take_back = |run: &mut Run, now| {
+                let Some(lease) = run.lease.take() else { return false };
+                let crash = if lease.steady_host { Crash::Worker } else { Crash::UnsteadyHost };
+                if !run.status.has_ended() {
+                    run.interrupt(crash, self.chance(), now);
+                }
+                true
+            };
+            self.change(&mut run, take_back).await?;
         }
         let duty = self.tend(&mut run).await?;
         self.metrics.note_wait(&run, self.now());

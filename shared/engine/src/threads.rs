@@ -4,13 +4,14 @@ use oncue_model::conversation::Message;
 use oncue_model::envelope::{Envelope, RunId};
 use oncue_model::name::Name;
 use oncue_model::time::DAY;
-use oncue_model::{Json, Time, Word};
+use oncue_model::{Json, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::attempt::Attempt;
 use crate::listing::belonging;
 use crate::ports::{Index, Key};
 use crate::records::Record;
+use crate::run::{KeyOwner, Origin};
 use crate::{Result, digest};
 
 /// About 50,000 tokens.
@@ -42,10 +43,10 @@ impl Record for Thread {
 }
 
 /// Threads are per recipe and per invoker.
-pub(crate) fn name(envelope: &Envelope) -> Option<String> {
-    let (kind, caller) =
-        envelope.invoker.as_ref().map_or(("", ""), |invoker| (invoker.kind.word(), &invoker.id));
-    Some(format!("{:032x}", digest(&[&envelope.target, kind, caller, envelope.thread.as_deref()?])))
+pub(crate) fn name(envelope: &Envelope, origin: &Origin) -> Option<String> {
+    let thread = envelope.thread.as_deref()?;
+    let KeyOwner { kind, id } = origin.key_owner(envelope.invoker.as_ref());
+    Some(format!("{:032x}", digest(&[&envelope.target, &kind, &id, thread])))
 }
 
 /// A run's messages within the size of a history: if need be only its first and last, cut short.
@@ -53,13 +54,9 @@ fn fitted(mut messages: Vec<Message>) -> Vec<Message> {
     if Json::of(&messages).size() > HISTORY_BYTES {
         messages.drain(1..messages.len().saturating_sub(1).max(1));
         for message in &mut messages {
-            let texts = match message {
-                Message::User { texts, .. } => &mut texts[..],
-                Message::System(text)
-                | Message::Assistant { text, .. }
-                | Message::Tool { content: text, .. } => std::slice::from_mut(text),
-            };
-            texts.iter_mut().for_each(|text| text.truncate(text.floor_char_boundary(HISTORY_BYTES / 8)));
+            for text in message.texts_mut() {
+                text.truncate(text.floor_char_boundary(HISTORY_BYTES / 8));
+            }
         }
     }
     messages
@@ -67,7 +64,7 @@ fn fitted(mut messages: Vec<Message>) -> Vec<Message> {
 
 impl Attempt {
     async fn change_thread(&self, change: impl Fn(&mut Thread) -> bool) -> Result<Option<Thread>> {
-        let Some(name) = name(&self.run.envelope) else { return Ok(None) };
+        let Some(name) = name(&self.run.envelope, &self.run.origin) else { return Ok(None) };
         let apply = |stored: Option<&Thread>, now| {
             let fresh = || Thread {
                 project: self.run.project.clone(),

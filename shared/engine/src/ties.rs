@@ -1,13 +1,17 @@
 //! What a run has set going or is waiting for, noted beforehand so that its end reaches all of it.
 
+use futures_util::future::{BoxFuture, try_join_all};
+use oncue_model::action::ActionType;
 use oncue_model::envelope::{RunId, Source};
 use oncue_model::outcome::Status;
+use oncue_model::trigger::OnCrash;
 use serde::{Deserialize, Serialize};
 
 use crate::attempt::Attempt;
+use crate::cleanup::{Cleanup, Suspects};
 use crate::dispatch::Dispatched;
 use crate::ports::{Expect, Key};
-use crate::records::Record;
+use crate::records::{Record, Saved};
 use crate::run::{Origin, Run};
 use crate::start::Start;
 use crate::subject::RunRef;
@@ -35,17 +39,20 @@ impl Attempt {
     }
 
     pub(crate) async fn tie(&self, name: &str, tie: Tie) -> Result<()> {
-        self.engine
-            .put(self.run.reference().part(format!("tie/{name}")), tie, Expect::Anything)
-            .await
-            .map(drop)
+        let sort = match self.run.tally.retries {
+            0 => format!("tie/{name}"),
+            retries => format!("tie/{name}@{retries}"),
+        };
+        self.engine.put(self.run.reference().part(sort), tie, Expect::Anything).await.map(drop)
     }
 
-    /// A new folder of blobs for a job elsewhere, which goes if the run is cancelled or fails.
-    pub async fn job_folder(&self) -> Result<String> {
+    /// A new folder of blobs for a job elsewhere. It goes when the run is cancelled or fails, or else with its clean-up.
+    pub async fn job_folder(&self) -> Result<(String, Cleanup)> {
         let name = self.engine.fresh_name();
         let folder = format!("shell/{}/{name}", self.run.project);
-        self.tie(&name, Tie::Job(folder.clone())).await.map(|()| folder)
+        self.tie(&name, Tie::Job(folder.clone())).await?;
+        let cleanup = self.engine.plan_cleanup(&self.run.project, Suspects::Job(folder.clone())).await?;
+        Ok((folder, cleanup))
     }
 
     /// Starts a child under this run's revision and invoker, unless `id` has been started before.
@@ -72,8 +79,19 @@ impl Attempt {
         start.id = Some(id);
         start.invoker = run.envelope.invoker.clone();
         start.action.run_as = start.action.run_as.or_else(|| run.run_as.clone());
-        start.origin =
-            Origin { parent: Some(run.id()), awaited, depth: run.origin.depth + 1, ..start.origin };
+        start.origin = Origin {
+            parent: Some(run.id()),
+            awaited,
+            depth: run.origin.depth + 1,
+            // Forcing a resume covers the children that it takes up, and no later failure of theirs.
+            forced: run.origin.forced && start.origin.forced,
+            key_owner: run.origin.key_owner.clone(),
+            lane: Some(run.lane().trigger),
+            ..start.origin
+        };
+        if run.at_most_once {
+            start.recovery.on_crash = OnCrash::Fail;
+        }
         debug_assert!(matches!(start.source, Source::Workflow | Source::Tool));
         self.engine.hold_revision_of(run).await?;
         self.tie(&id.to_string(), Tie::Child { id, awaited }).await?;
@@ -99,22 +117,82 @@ impl Engine {
         }
     }
 
+    /// Has the run finish the task in hand and begin no other. Answers whether it, and all that it waited for, has stopped.
+    pub fn wind_down<'a>(&'a self, name: &'a RunRef) -> BoxFuture<'a, Result<bool>> {
+        Box::pin(async move {
+            let Some(mut run) = self.get::<Run>(&name.key()).await? else { return Ok(true) };
+            if self.change(&mut run, Run::wind_down).await? {
+                self.remind(&run).await;
+            }
+            match run.status {
+                Status::Completed => Ok(true),
+                status if !status.has_ended() || self.is_at_work(&run) => Ok(false),
+                _ => self.wind_down_dependents(&run, u32::MAX).await,
+            }
+        })
+    }
+
+    /// Winds down the children that the run's first `tries` tries waited for, and withdraws their questions.
+    /// Answers whether all have stopped.
+    pub async fn wind_down_dependents(&self, run: &Run, tries: u32) -> Result<bool> {
+        let wind_down = async |tie: Saved<Tie>| {
+            let retries = tie.key.sort.rsplit_once('@').and_then(|(_, retries)| retries.parse().ok());
+            match tie.value {
+                _ if retries.unwrap_or(0) >= tries => Ok(true),
+                Tie::Child { id, awaited: true } => self.wind_down(&run.reference().with_id(id)).await,
+                Tie::Question(id) => self.withdraw(&run.project, id).await.map(|_| true),
+                // The next try may wait under the same key. These go when the run ends.
+                Tie::Child { .. } | Tie::Waiter(_) | Tie::Job(_) => Ok(true),
+            }
+        };
+        self.for_each_tie(run, wind_down).await
+    }
+
+    /// Cancels all that is below a cancelled run, without waiting for workers to settle each level.
+    pub(crate) fn cancel_descendants<'a>(&'a self, run: &'a Run) -> BoxFuture<'a, Result<bool>> {
+        let cancel = move |tie: Saved<Tie>| async move {
+            let Tie::Child { id, .. } = tie.value else { return Ok(true) };
+            let Some(mut child) = self.get::<Run>(&run.reference().with_id(id).key()).await? else {
+                return Ok(true);
+            };
+            self.stop(&mut child).await?;
+            if child.status == Status::Cancelled { self.cancel_descendants(&child).await } else { Ok(true) }
+        };
+        Box::pin(self.for_each_tie(run, cancel))
+    }
+
     /// For a run with a try that did not complete. Children that it did not wait for go on, unless it was cancelled.
     pub(crate) async fn cut_ties(&self, run: &Run) -> Result<()> {
-        let (name, mut from) = (run.reference(), String::new());
+        self.for_each_tie(run, |tie| async move { self.cut(run, &tie).await.map(|()| true) }).await.map(drop)
+    }
+
+    /// Answers whether `work` answered `true` for all.
+    async fn for_each_tie<F: Future<Output = Result<bool>>>(
+        &self,
+        run: &Run,
+        work: impl Fn(Saved<Tie>) -> F,
+    ) -> Result<bool> {
+        // A trigger's script starts nothing.
+        if run.kind == ActionType::Script {
+            return Ok(true);
+        }
+        let partition = run.reference().partition();
+        let mut from = String::new();
+        let mut all = true;
         loop {
-            let ties = self.range::<Tie>(&name.partition(), "tie/", &from, 50).await?;
-            let Some(last) = ties.last() else { return Ok(()) };
+            let ties = self.range::<Tie>(&partition, "tie/", &from, 50).await?;
+            let Some(last) = ties.last() else { return Ok(all) };
             from = format!("{} ", last.key.sort);
-            futures_util::future::try_join_all(ties.iter().map(|tie| self.cut(run, tie))).await?;
+            all &= !try_join_all(ties.into_iter().map(&work)).await?.contains(&false);
         }
     }
 
     async fn cut(&self, run: &Run, tie: &Tie) -> Result<()> {
         match tie {
-            Tie::Child { id, awaited } if *awaited || run.status == Status::Cancelled => {
+            Tie::Child { id, .. } if run.status == Status::Cancelled && !run.winding_down => {
                 self.stop_if_there(&run.reference().with_id(*id)).await
             }
+            Tie::Child { id, awaited: true } => self.wind_down(&run.reference().with_id(*id)).await.map(drop),
             Tie::Child { .. } => Ok(()),
             Tie::Job(folder) => self.ports.blobs.delete_folder(folder).await,
             Tie::Question(id) => self.withdraw(&run.project, *id).await.map(drop),

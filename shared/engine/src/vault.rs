@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use oncue_model::Time;
 use oncue_model::name::Name;
-use oncue_model::secret::{Masker, Secret, SecretName, expose};
+use oncue_model::secret::{Secret, SecretName, expose};
 use parking_lot::Mutex;
 
 use crate::{Engine, Result};
@@ -28,31 +28,19 @@ pub struct Cache {
 impl Engine {
     /// An empty secret counts as missing.
     pub async fn secret(&self, project: &Name, name: &SecretName) -> Result<Option<Secret>> {
-        self.cached_secret(Some((project.clone(), name.clone()))).await
+        Ok(self.cached_secret(Some((project.clone(), name.clone()))).await?.1)
     }
 
     pub async fn admin_token(&self) -> Result<Option<Secret>> {
-        self.cached_secret(None).await
+        Ok(self.cached_secret(None).await?.1)
     }
 
-    /// Masks `names`. A secret can also arrive in a payload, so it is not enough to mask those that get read.
-    pub async fn masker(
-        &self,
-        project: &Name,
-        names: impl IntoIterator<Item = &SecretName>,
-    ) -> Result<Masker> {
-        let mut masker = Masker::default();
-        for name in names {
-            self.secret(project, name).await?.iter().for_each(|secret| masker.add(expose(secret)));
-        }
-        Ok(masker)
-    }
-
-    async fn cached_secret(&self, slot: Slot) -> Result<Option<Secret>> {
+    /// Also gives the time until which the value is trusted.
+    pub(crate) async fn cached_secret(&self, slot: Slot) -> Result<(Time, Option<Secret>)> {
         let entry = self.secrets.entries.lock().entry(slot.clone()).or_default().clone();
         let (until, value) = &mut *entry.lock().await;
         if self.now() < *until {
-            return Ok(value.clone());
+            return Ok((*until, value.clone()));
         }
         let read = match &slot {
             Some((project, name)) => self.ports.secrets.get(project, name).await,
@@ -64,6 +52,6 @@ impl Engine {
             Err(error) => return Err(error),
         }
         *until = self.now() + if value.is_some() { self.tuning.secret_ttl } else { MISSING_TTL };
-        Ok(value.clone())
+        Ok((*until, value.clone()))
     }
 }

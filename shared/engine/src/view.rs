@@ -5,12 +5,13 @@ use oncue_model::conversation::Usage;
 use oncue_model::envelope::{Invoker, RunId, Source};
 use oncue_model::name::Name;
 use oncue_model::outcome::{Outcome, SkipReason, Status};
-use oncue_model::secret::Masker;
+
 use oncue_model::time::Rfc3339;
 use oncue_model::{Json, limits};
 use serde::Serialize;
 
 use crate::files::Artifact;
+use crate::redactor::{Redacted, Redactor};
 use crate::run::Run;
 use crate::stored::Stored;
 use crate::{Engine, Result};
@@ -26,17 +27,17 @@ pub struct RunView {
     pub reason: Option<SkipReason>,
     /// Left out of a list, unless it is small.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub output: Option<Json>,
+    pub output: Option<Redacted<Json>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub process_name: Option<String>,
+    pub process_name: Option<Redacted<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub title: Option<String>,
+    pub title: Option<Redacted<String>>,
     /// The tokens of all its calls to models.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
     /// Left out of a list, and if they are over 1 MiB.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub params: Option<Json>,
+    pub params: Option<Redacted<Json>>,
     pub attempt: u32,
     pub run_as: Option<String>,
     pub parent_id: Option<RunId>,
@@ -60,18 +61,18 @@ pub struct EnvelopeView {
     pub source: Source,
     /// Left out of a list.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub payload: Option<Json>,
-    pub idempotency_key: Option<String>,
-    pub concurrency_key: Option<String>,
-    pub thread: Option<String>,
-    pub attachments: Vec<Artifact>,
+    pub payload: Option<Redacted<Json>>,
+    pub idempotency_key: Option<Redacted<String>>,
+    pub concurrency_key: Option<Redacted<String>>,
+    pub thread: Option<Redacted<String>>,
+    pub attachments: Vec<Redacted<Artifact>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub invoker: Option<Invoker>,
 }
 
 impl Run {
     /// What the record alone tells.
-    pub fn summary(&self) -> RunView {
+    pub fn summary(&self, redactor: &Redactor) -> RunView {
         let (envelope, end) = (self.envelope.clone(), self.end.as_ref());
         RunView {
             id: self.id(),
@@ -80,12 +81,12 @@ impl Run {
             outcome: end.and_then(|end| end.outcome),
             reason: end.and_then(|end| end.reason),
             output: match end.map(|end| &end.output) {
-                None => Some(Json::null()),
-                Some(Stored::Inline(output)) => Some(output.clone()),
+                None => Some(Redacted::own(Json::null())),
+                Some(Stored::Inline(output)) => Some(redactor.json(output)),
                 Some(_) => None,
             },
-            process_name: self.labels.0.clone(),
-            title: self.labels.1.clone(),
+            process_name: redactor.optional(&self.labels.0),
+            title: redactor.optional(&self.labels.1),
             usage: Some(self.usage).filter(|usage| *usage != Usage::default()),
             params: None,
             attempt: self.attempt,
@@ -104,10 +105,10 @@ impl Run {
                 trigger: envelope.trigger,
                 source: envelope.source,
                 payload: None,
-                idempotency_key: envelope.idempotency_key,
-                concurrency_key: envelope.concurrency_key,
-                thread: envelope.thread,
-                attachments: self.attachments(),
+                idempotency_key: redactor.optional(&envelope.idempotency_key),
+                concurrency_key: redactor.optional(&envelope.concurrency_key),
+                thread: redactor.optional(&envelope.thread),
+                attachments: self.attachments().into_iter().map(|file| redactor.artifact(file)).collect(),
                 invoker: envelope.invoker,
             },
         }
@@ -117,33 +118,42 @@ impl Run {
 impl Engine {
     /// The run with its payload, parameters and output.
     pub async fn view(&self, run: &Run) -> Result<RunView> {
-        let mut view = run.summary();
-        let (body, links) = (self.body(run).await?, Masker::default());
-        view.envelope.payload = Some(links.json(&self.shown(run, "payload", &body.payload).await?));
+        let redactor = self.redactor_for(run).await?;
+        let body = self.body(run).await?;
+        let mut view = run.summary(&redactor);
+        view.envelope.payload = Some(self.shown(run, "payload", &body.payload, &redactor).await?);
         if body.action.size() <= limits::INLINE_BYTES {
-            view.params =
-                Some(links.json(&self.fetch_as::<Action>(&run.reference(), &body.action).await?.params));
+            let action: Action = self.fetch_as(&run.reference(), &body.action).await?;
+            view.params = Some(redactor.json(&action.params));
         }
-        view.output = Some(self.output(run).await?);
+        if view.output.is_none() {
+            view.output = Some(self.output(run).await?);
+        }
         Ok(view)
     }
 
     /// The output as it is shown: null until the run has ended, and a link if it is large.
-    pub async fn output(&self, run: &Run) -> Result<Json> {
+    pub async fn output(&self, run: &Run) -> Result<Redacted<Json>> {
         match &run.end {
-            Some(end) => self.shown(run, "output", &end.output).await,
-            None => Ok(Json::null()),
+            Some(end) => self.shown(run, "output", &end.output, &*self.redactor_for(run).await?).await,
+            None => Ok(Redacted::own(Json::null())),
         }
     }
 
-    pub(crate) async fn shown(&self, run: &Run, part: &str, value: &Stored) -> Result<Json> {
+    async fn shown(
+        &self,
+        run: &Run,
+        part: &str,
+        value: &Stored,
+        redactor: &Redactor,
+    ) -> Result<Redacted<Json>> {
         if value.size() <= limits::INLINE_BYTES {
-            return self.fetch(&run.reference(), value).await;
+            return Ok(redactor.json(&self.fetch(&run.reference(), value).await?));
         }
-        let (id, prefix) = (run.id(), run.project.url_prefix());
-        let url = format!("{prefix}/runs/{id}/artifacts/{id}.{part}");
-        Ok(Json::of(
-            &serde_json::json!({"artifactId": format!("{id}.{part}"), "url": url, "size": value.size()}),
-        ))
+        let artifact = format!("{}.{part}", run.id());
+        let url = format!("{}/runs/{}/artifacts/{artifact}", run.project.url_prefix(), run.id());
+        Ok(Redacted::own(Json::of(
+            &serde_json::json!({"artifactId": artifact, "url": url, "size": value.size()}),
+        )))
     }
 }

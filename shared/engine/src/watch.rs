@@ -1,6 +1,7 @@
 //! Holding a reply until a run has changed.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use oncue_model::envelope::RunId;
@@ -15,11 +16,14 @@ use crate::{Engine, Result};
 
 /// Those in this process who wait for a run. A change made elsewhere is found by polling.
 #[derive(Default)]
-pub struct Watchers(Mutex<HashMap<RunId, watch::Sender<()>>>);
+pub struct Watchers {
+    changes: Mutex<HashMap<RunId, watch::Sender<()>>>,
+    closed: AtomicBool,
+}
 
 impl Watchers {
     pub fn notify(&self, id: RunId) {
-        if let Some(sender) = self.0.lock().get(&id) {
+        if let Some(sender) = self.changes.lock().get(&id) {
             sender.send_replace(());
         }
     }
@@ -33,7 +37,7 @@ struct Watch<'a> {
 
 impl Drop for Watch<'_> {
     fn drop(&mut self) {
-        let mut watchers = self.watchers.0.lock();
+        let mut watchers = self.watchers.changes.lock();
         if watchers.get(&self.id).is_some_and(|sender| sender.receiver_count() == 1) {
             watchers.remove(&self.id);
         }
@@ -41,6 +45,12 @@ impl Drop for Watch<'_> {
 }
 
 impl Engine {
+    /// Lets every reply that is held for a run go, as this process is about to end.
+    pub fn stop_waiting(&self) {
+        self.watchers.closed.store(true, Ordering::SeqCst);
+        self.watchers.changes.lock().values().for_each(|sender| sender.send_replace(()));
+    }
+
     /// The run once `ready` holds for it, or as it is after `patience`.
     pub async fn await_run(
         &self,
@@ -48,13 +58,13 @@ impl Engine {
         patience: Duration,
         ready: impl Fn(&Run) -> bool,
     ) -> Result<Saved<Run>> {
-        let changes = self.watchers.0.lock().entry(name.id).or_default().subscribe();
+        let changes = self.watchers.changes.lock().entry(name.id).or_default().subscribe();
         let mut watch = Watch { watchers: &self.watchers, id: name.id, changes };
         let began = Instant::now();
         loop {
             let run = self.run(name).await?;
             let waited = began.elapsed();
-            if ready(&run) || waited >= patience {
+            if ready(&run) || waited >= patience || self.watchers.closed.load(Ordering::SeqCst) {
                 return Ok(run);
             }
             let pause =

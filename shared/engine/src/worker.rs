@@ -6,14 +6,17 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use oncue_model::outcome::{SkipReason, Verdict};
+use oncue_model::project::Project;
 use oncue_model::{Json, Time};
 
-use crate::attempt::Attempt;
-use crate::lifecycle::Duty;
+use crate::attempt::{Attempt, Beginning, Input};
+use crate::fleet::Seat;
+use crate::lifecycle::{Crash, Duty};
 use crate::log::Level;
+use crate::presence::Presence;
 use crate::records::Saved;
 use crate::run::Run;
-use crate::stored::Stored;
+
 use crate::subject::{RunRef, Subject};
 use crate::{Engine, Error, Result};
 
@@ -21,6 +24,9 @@ use crate::{Engine, Error, Result};
 const HEARTBEAT: Duration = Duration::from_millis(500);
 /// Left over after a task, for recording its result.
 const MARGIN: Duration = Duration::from_secs(15);
+
+/// A process that dies younger than this is taken to be in a crash loop that none of its runs has caused.
+const STEADY_AFTER: Duration = Duration::from_secs(20);
 
 /// Does the work of an action.
 #[async_trait]
@@ -37,6 +43,8 @@ pub enum Step {
     Stopped {
         verdict: Verdict,
         progress: Json,
+        /// Why a retry must not go on from there.
+        objection: Option<String>,
     },
     Skip(SkipReason, String),
     /// The worker lets go until then, or until the run is nudged.
@@ -52,11 +60,21 @@ pub enum Step {
 pub struct Shift {
     ends: Option<Time>,
     stopped: Arc<AtomicBool>,
+    /// If the worker is one of a fleet.
+    seat: Option<Seat>,
 }
 
 impl Shift {
     pub fn until(ends: Time) -> Self {
         Self { ends: Some(ends), ..Self::default() }
+    }
+
+    pub fn on(self, seat: Seat) -> Self {
+        Self { seat: Some(seat), ..self }
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.load(Ordering::Relaxed)
     }
 
     /// Work in hand is finished, and no more is begun.
@@ -65,7 +83,7 @@ impl Shift {
     }
 
     pub fn has_time_for(&self, work: Duration, now: Time) -> bool {
-        !self.stopped.load(Ordering::Relaxed) && self.ends.is_none_or(|ends| now + work + MARGIN <= ends)
+        !self.is_stopped() && self.ends.is_none_or(|ends| now + work + MARGIN <= ends)
     }
 }
 
@@ -91,33 +109,22 @@ impl Worker {
         let engine = &*self.engine;
         let Some(mut run) = engine.get::<Run>(&name.key()).await? else { return Ok(()) };
         while engine.tend(&mut run).await? == Duty::Start {
-            let input =
-                async { if run.progress.is_some() { Ok(None) } else { engine.input(&run).await.map(Some) } };
-            let loaded = futures_util::try_join!(engine.revision(&run.project, &run.revision), input);
-            let (project, input) = match loaded {
+            let (project, input) = match self.load(&run).await {
                 Err(Error::NotFound(what)) => return self.abandon(run, &what).await,
                 loaded => loaded?,
             };
             let needs = input.as_ref().map_or(Duration::ZERO, |input| input.action.work.timeout());
-            if !shift.has_time_for(needs, engine.now()) || !engine.throttle(&mut run).await? {
+            if !shift.has_time_for(needs, engine.now())
+                || !self.may_start(&mut run, input.as_ref(), shift).await?
+            {
                 break;
             }
-            let masker = engine.masker(project.name(), &project.config.secrets).await?;
-            let token = engine.random();
+            let redactor = engine.redactor_with(&run.project, Some(&project)).await?;
             engine.metrics.note_wait(&run, engine.now());
-            engine.change(&mut run, |run, now| run.start(token, now)).await?;
-            if run.is_leased_to(token) {
-                run = self
-                    .attend(Attempt::new(
-                        self.engine.clone(),
-                        project,
-                        input,
-                        masker,
-                        run,
-                        token,
-                        shift.clone(),
-                    ))
-                    .await?;
+            if let Some(presence) = self.lease(&mut run).await? {
+                let _in_hand = shift.seat.as_ref().map(|seat| seat.take(run.lane()));
+                let beginning = Beginning { project, input, redactor, record: run, presence };
+                run = self.attend(Attempt::new(self.engine.clone(), shift.clone(), beginning)).await?;
                 engine.tend(&mut run).await?;
                 break;
             }
@@ -126,13 +133,50 @@ impl Worker {
         Ok(())
     }
 
+    /// The run's revision and, unless it has a checkpoint to go on from, what it was started with.
+    async fn load(&self, run: &Run) -> Result<(Arc<Project>, Option<Input>)> {
+        let engine = &*self.engine;
+        let input =
+            async { if run.progress.is_some() { Ok(None) } else { engine.input(run).await.map(Some) } };
+        let (project, input) = futures_util::try_join!(engine.revision(&run.project, &run.revision), input)?;
+        project.require_readable_settings().map_err(Error::NotFound)?;
+        Ok((project, input))
+    }
+
+    /// If not, the run has been given something to wait for.
+    async fn may_start(&self, run: &mut Saved<Run>, input: Option<&Input>, shift: &Shift) -> Result<bool> {
+        if let Some(seat) = &shift.seat
+            && !self.engine.take_share(seat, run).await?
+        {
+            return Ok(false);
+        }
+        match input.filter(|_| run.started_at.is_none()) {
+            Some(input) => self.engine.pass_live_rules(run, &input.payload).await,
+            None => Ok(true),
+        }
+    }
+
+    /// `None` if another worker was first. A write that is not confirmed is tried again, since a lease that
+    /// nobody used would count as a crash.
+    async fn lease(&self, run: &mut Saved<Run>) -> Result<Option<Presence>> {
+        let engine = &*self.engine;
+        let presence = engine.presences.enter(engine.random());
+        let is_steady = engine.now() >= engine.started + STEADY_AFTER;
+        let mut backoff = engine.backoff();
+        loop {
+            match engine.change(run, |run, now| run.start(presence.token, is_steady, now)).await {
+                Err(Error::Unavailable(_)) if backoff.wait().await => {}
+                result => return result.map(|_| run.is_leased_to(presence.token).then_some(presence)),
+            }
+        }
+    }
+
     /// Fails a run that can never start, so that it does not hold its key for ever.
     async fn abandon(&self, mut run: Saved<Run>, why: &str) -> Result<()> {
-        let Verdict { outcome, output, .. } = Verdict::technical(why);
         let fail = |run: &mut Run, now| {
-            (run.duty(now) == Duty::Start)
-                .then(|| run.finish(outcome, Stored::Inline(output.clone()), now))
-                .is_some()
+            let would_start = run.duty(now) == Duty::Start;
+            run.fail(Verdict::technical(why), now);
+            would_start
         };
         self.engine.change(&mut run, fail).await?;
         self.engine.tend(&mut run).await.map(drop)
@@ -140,23 +184,29 @@ impl Worker {
 
     /// Executes the run, and gives its record once this worker has let go of it.
     async fn attend(&self, attempt: Attempt) -> Result<Saved<Run>> {
-        let step = async {
+        let execution = async {
             // The start must be durable first, or a crash could hide that the work was begun.
             attempt.sync().await?;
-            let mut execution = self.executor.execute(&attempt);
+            self.executor.execute(&attempt).await
+        };
+        let heartbeat = async {
             loop {
-                match tokio::time::timeout(HEARTBEAT, &mut execution).await {
-                    Ok(step) => return step,
-                    Err(_) => attempt.beat().await?,
-                }
+                tokio::time::sleep(HEARTBEAT).await;
+                attempt.beat().await?;
             }
         };
-        let recorded = match step.await {
+        let step = tokio::select! {
+            biased;
+            () = attempt.presence.cancelled() => Err(Error::LeaseLost),
+            step = execution => step,
+            lost = heartbeat => lost,
+        };
+        let recorded = match step {
             Ok(step) => attempt.conclude(step).await,
             Err(error @ (Error::LeaseLost | Error::Unavailable(_))) => Err(error),
             Err(Error::Crashed(why)) => {
                 attempt.log(Level::Warn, &why);
-                attempt.write(Run::interrupt).await
+                attempt.write(|run, now| run.interrupt(Crash::Script, 0.0, now)).await
             }
             Err(error) => attempt.conclude(Step::Done(Verdict::technical(error))).await,
         };

@@ -13,13 +13,12 @@ use oncue_model::project::Project;
 use oncue_model::{Json, Time, limits};
 use serde::{Deserialize, Serialize};
 
+use crate::cleanup::{Suspects, pair};
 use crate::ports::{Expect, Key};
 use crate::records::{Contention, Put, Record, Saved};
 use crate::run::Run;
 use crate::{Engine, Error, Result, codec};
 
-/// Holds what `doc_write` writes. No workspace can have this name.
-const DOCUMENTS: &str = "_documents";
 /// With more blobs than this, the smaller half become one.
 const PACKS: usize = 32;
 
@@ -72,6 +71,7 @@ pub(crate) fn partition(project: &Name) -> String {
 
 pub struct Workspace<'a> {
     engine: &'a Engine,
+    project: Name,
     key: Key,
     /// oncue.yaml lists it, so it exists even before it has a record.
     declared: bool,
@@ -81,14 +81,46 @@ impl Engine {
     pub fn workspace(&self, project: &Project, name: &Name) -> Workspace<'_> {
         Workspace {
             engine: self,
+            project: project.name().clone(),
             key: Key::new(partition(project.name()), &**name),
             declared: project.workspaces.contains(name),
         }
     }
 
-    /// The documents that were written at run time.
-    pub fn documents(&self, project: &Name) -> Workspace<'_> {
-        Workspace { engine: self, key: Key::new(partition(project), DOCUMENTS), declared: true }
+    /// For a `name` that no user's workspace can have.
+    pub(crate) fn internal_workspace(&self, project: &Name, name: &str) -> Workspace<'_> {
+        Workspace {
+            engine: self,
+            project: project.clone(),
+            key: Key::new(partition(project), name),
+            declared: true,
+        }
+    }
+
+    /// The folder of blobs of the workspace whose record has this key, if there is one.
+    pub(crate) async fn workspace_folder(&self, key: &Key) -> Result<Option<String>> {
+        Ok(self.get::<Head>(key).await?.map(|head| blob(key, &head.generation)))
+    }
+
+    /// The blobs that it names.
+    pub(crate) async fn workspace_blobs(&self, key: &Key) -> Result<BTreeSet<String>> {
+        let mut contention = Contention::default();
+        while let Some(head) = self.get::<Head>(key).await? {
+            if let Some(manifest) = self.manifest_of(&head).await? {
+                return Ok(blobs_of(&head, &manifest));
+            }
+            contention.next::<Head>(self, key, None).await?;
+        }
+        Ok(BTreeSet::new())
+    }
+
+    /// `None` if a writer has replaced it since `head` was read.
+    async fn manifest_of(&self, head: &Saved<Head>) -> Result<Option<Manifest>> {
+        let Some(name) = &head.manifest else { return Ok(Some(Manifest::new())) };
+        let Some(blob) = self.ports.blobs.get(&blob(&head.key, name)).await? else { return Ok(None) };
+        serde_json::from_slice(&codec::decode(&blob)?)
+            .map(Some)
+            .map_err(|error| Error::Unreadable(error.to_string()))
     }
 
     pub async fn workspaces(&self, project: &Project) -> Result<BTreeSet<Name>> {
@@ -101,9 +133,18 @@ impl Engine {
     }
 }
 
+/// The full name of one of the blobs of the workspace with this key.
+fn blob(key: &Key, name: &str) -> String {
+    format!("{}/{}/{name}", key.partition, key.sort)
+}
+
+fn blobs_of(head: &Saved<Head>, manifest: &Manifest) -> BTreeSet<String> {
+    packs(manifest).keys().chain(&head.manifest).map(|name| blob(&head.key, name)).collect()
+}
+
 impl Workspace<'_> {
     fn blob(&self, name: &str) -> String {
-        format!("{}/{}/{name}", self.key.partition, self.key.sort)
+        blob(&self.key, name)
     }
 
     fn empty(&self) -> Head {
@@ -127,9 +168,16 @@ impl Workspace<'_> {
     /// One that oncue.yaml lists is only emptied.
     pub async fn delete(&self) -> Result<()> {
         let Some(head) = self.engine.get::<Head>(&self.key).await? else { return Ok(()) };
-        self.engine.delete(&self.key).await?;
-        self.engine.ports.store.sync().await?;
-        self.engine.ports.blobs.delete_folder(&self.blob(&head.generation)).await
+        let suspects = Suspects::Generation { key: pair(&self.key), folder: self.blob(&head.generation) };
+        let cleanup = self.engine.plan_cleanup(&self.project, suspects).await?;
+        // One that has been made again since is another workspace.
+        while let Some(current) =
+            self.engine.get::<Head>(&self.key).await?.filter(|current| current.generation == head.generation)
+        {
+            self.engine.delete_unchanged(&current).await?;
+        }
+        self.engine.clean_up(cleanup).await;
+        Ok(())
     }
 
     async fn head(&self) -> Result<Saved<Head>> {
@@ -140,15 +188,6 @@ impl Workspace<'_> {
         }
     }
 
-    /// `None` if a writer has replaced it since `head` was read.
-    async fn manifest_of(&self, head: &Head) -> Result<Option<Manifest>> {
-        let Some(name) = &head.manifest else { return Ok(Some(Manifest::new())) };
-        let Some(blob) = self.engine.ports.blobs.get(&self.blob(name)).await? else { return Ok(None) };
-        serde_json::from_slice(&codec::decode(&blob)?)
-            .map(Some)
-            .map_err(|error| Error::Unreadable(error.to_string()))
-    }
-
     /// The entries that `wanted` picks, with their bytes if `with_bytes`, all from one version.
     pub async fn read(
         &self,
@@ -157,8 +196,10 @@ impl Workspace<'_> {
     ) -> Result<BTreeMap<InnerPath, (Entry, Bytes)>> {
         let mut contention = Contention::default();
         loop {
-            let head = self.head().await?;
-            if let Some(mut manifest) = self.manifest_of(&head).await? {
+            let Some(head) = self.engine.get::<Head>(&self.key).await? else {
+                return if self.declared { Ok(BTreeMap::new()) } else { Err(self.missing()) };
+            };
+            if let Some(mut manifest) = self.engine.manifest_of(&head).await? {
                 manifest.retain(|path, _| wanted(path));
                 if let Some(found) = self.fetch(manifest, with_bytes).await? {
                     return Ok(found);
@@ -204,19 +245,18 @@ impl Workspace<'_> {
     /// Takes the turn for `run` until `until`, unless it is another's that is still at work.
     pub async fn take_turn(&self, run: &Run, until: Time) -> Result<bool> {
         let (mut head, id) = (self.head().await?, run.id());
-        let mut idle = None;
-        if let Some((holder, _)) = head.turn.filter(|(holder, _)| *holder != id) {
-            let is_at_work = self
-                .engine
-                .find_run(&run.reference().with_id(holder))
-                .await?
-                .is_some_and(|run| run.is_leased(self.engine.now()));
-            idle = head.turn.filter(|_| !is_at_work);
+        let mut given_up = None;
+        if let Some((holder, until)) = head.turn.filter(|(holder, _)| *holder != id) {
+            let holder = self.engine.find_run(&run.reference().with_id(holder)).await?;
+            // The clock may have jumped, so a worker in this process keeps its turn whatever the time.
+            let keeps_it = |holder: Saved<Run>| {
+                self.engine.presences.attend(&holder)
+                    || holder.is_leased(self.engine.now()) && self.engine.now() < until
+            };
+            given_up = head.turn.filter(|_| !holder.is_some_and(keeps_it));
         }
-        let take = |head: &mut Head, now| {
-            head.turn
-                .replace((id, until))
-                .is_none_or(|turn| turn.0 == id || turn.1 <= now || Some(turn) == idle)
+        let take = |head: &mut Head, _| {
+            head.turn.replace((id, until)).is_none_or(|turn| turn.0 == id || Some(turn) == given_up)
         };
         self.engine.update(&mut head, take).await?;
         Ok(head.turn.is_some_and(|(holder, _)| holder == id))
@@ -232,35 +272,50 @@ impl Workspace<'_> {
 
     /// Applies all of the changes to the latest version, or none. With `turn`, only while that run has it.
     pub async fn write(&self, changes: &Changes, turn: Option<RunId>) -> Result<()> {
-        let (engine, mut head, mut contention) = (self.engine, self.head().await?, Contention::default());
-        let mut uploaded: Option<String> = None;
+        let mut contention = Contention::default();
         loop {
+            let head = self.head().await?;
             if turn.is_some() && head.turn.map(|(holder, _)| holder) != turn {
                 return Err(Error::Conflict(format!(
                     "the turn on workspace `{}` has passed to another run",
                     self.key.sort
                 )));
             }
-            if let Some(before) = self.manifest_of(&head).await? {
-                let fresh = || format!("{}/{}", head.generation, engine.fresh_name());
-                let kept = uploaded.take().filter(|pack| pack.starts_with(&head.generation));
-                let pack = kept.clone().unwrap_or_else(fresh);
-                let after = changed(before.clone(), changes, &pack)?;
-                if kept.is_none() {
-                    self.upload(&pack, changes).await?;
-                }
-                let (after, name) = (self.repacked(after, &pack, &fresh()).await?, fresh());
-                uploaded = Some(pack);
-                let manifest = codec::encode(Json::of(&after).text().as_bytes(), 0)?;
-                engine.ports.blobs.put(&self.blob(&name), manifest).await?;
-                let written = Head { manifest: Some(name), ..head.value.clone() };
-                if let Put::Done(_) = engine.put(self.key.clone(), written, head.expect()).await? {
-                    return self.discard(head.manifest.as_ref(), &before, &after).await;
-                }
+            if self.try_write(head, changes).await? {
+                return Ok(());
             }
-            contention.next::<Head>(engine, &self.key, None).await?;
-            head = self.head().await?;
+            contention.next::<Head>(self.engine, &self.key, None).await?;
         }
+    }
+
+    /// Answers `false` if another writer was first. This one may have been even earlier, with its reply lost,
+    /// and its blobs replaced and deleted since, so the next try shares none with it.
+    async fn try_write(&self, head: Saved<Head>, changes: &Changes) -> Result<bool> {
+        let engine = self.engine;
+        let Some(before) = engine.manifest_of(&head).await? else { return Ok(false) };
+        let [pack, repack, manifest] =
+            [(); 3].map(|()| format!("{}/{}", head.generation, engine.fresh_name()));
+        let after = changed(before.clone(), changes, &pack)?;
+        let moved = self.to_repack(&after, &pack).await?;
+        let after = changed(after, &moved, &repack)?;
+
+        let written =
+            Saved { value: Head { manifest: Some(manifest.clone()), ..head.value.clone() }, ..head.clone() };
+        let blobs =
+            blobs_of(&head, &before).symmetric_difference(&blobs_of(&written, &after)).cloned().collect();
+        let cleanup =
+            engine.plan_cleanup(&self.project, Suspects::Workspace { key: pair(&self.key), blobs }).await?;
+        self.upload(&pack, changes).await?;
+        self.upload(&repack, &moved).await?;
+        engine
+            .ports
+            .blobs
+            .put(&self.blob(&manifest), codec::encode(Json::of(&after).text().as_bytes(), 0)?)
+            .await?;
+        cleanup.require_in_time(engine.now())?;
+        let put = engine.put(self.key.clone(), written.value, head.expect()).await?;
+        engine.clean_up(cleanup).await;
+        Ok(matches!(put, Put::Done(_)))
     }
 
     async fn upload(&self, pack: &str, changes: &Changes) -> Result<()> {
@@ -272,10 +327,10 @@ impl Workspace<'_> {
         }
     }
 
-    /// Moves into `pack` the files of blobs that are mostly dead or too many, so that a workspace
+    /// The files of blobs that are mostly dead or too many. They move to a new one, so that a workspace
     /// takes at most twice its size and a few requests to read.
-    async fn repacked(&self, manifest: Manifest, newest: &str, pack: &str) -> Result<Manifest> {
-        let mut by_size: Vec<_> = packs(&manifest).into_iter().filter(|(name, _)| name != newest).collect();
+    async fn to_repack(&self, manifest: &Manifest, newest: &str) -> Result<Changes> {
+        let mut by_size: Vec<_> = packs(manifest).into_iter().filter(|(name, _)| name != newest).collect();
         by_size.sort_by_key(|(_, live)| *live);
         let small = &by_size[..if by_size.len() > PACKS { PACKS / 2 } else { 0 }];
         let mut moving = manifest.clone();
@@ -284,24 +339,9 @@ impl Workspace<'_> {
             small.iter().find(is_in).is_some()
                 || by_size.iter().find(is_in).is_some_and(|(_, live)| 2 * live < entry.pack_size)
         });
-        let Some(found) = self.fetch(moving, true).await?.filter(|found| !found.is_empty()) else {
-            return Ok(manifest);
-        };
+        let found = self.fetch(moving, true).await?.unwrap_or_default();
         let content = |(Entry { kind, modified, .. }, bytes)| Some(Content { kind, modified, bytes });
-        let moved: Changes = found.into_iter().map(|(path, file)| (path, content(file))).collect();
-        self.upload(pack, &moved).await?;
-        changed(manifest, &moved, pack)
-    }
-
-    /// Deletes what the new version no longer refers to.
-    async fn discard(&self, manifest: Option<&String>, before: &Manifest, after: &Manifest) -> Result<()> {
-        let (mut dead, live) = (packs(before), packs(after));
-        dead.retain(|name, _| !live.contains_key(name));
-        self.engine.ports.store.sync().await?;
-        for name in dead.into_keys().chain(manifest.cloned()) {
-            self.engine.ports.blobs.delete(&self.blob(&name)).await.ok();
-        }
-        Ok(())
+        Ok(found.into_iter().map(|(path, file)| (path, content(file))).collect())
     }
 }
 

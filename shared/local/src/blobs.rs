@@ -9,12 +9,17 @@ use bytes::Bytes;
 use oncue_engine::ports::Blobs;
 use oncue_engine::{Error, Result};
 
+/// Holds the files that are being written. No blob's name begins with a dot.
+const UNFINISHED: &str = ".unfinished";
+
 pub struct FileBlobs {
     root: PathBuf,
 }
 
 impl FileBlobs {
+    /// Deletes what a crash left half written. The caller must be the folder's only user.
     pub fn new(root: PathBuf) -> Self {
+        fs::remove_dir_all(root.join(UNFINISHED)).ok();
         Self { root }
     }
 
@@ -35,25 +40,33 @@ impl FileBlobs {
 /// Replaces the file as a whole, readable by its owner alone, and durably.
 pub(crate) fn write_file(path: &Path, data: &[u8]) -> io::Result<()> {
     let path = std::path::absolute(path)?;
+    write_file_by_way_of(path.parent().ok_or(io::ErrorKind::InvalidInput)?, &path, data)
+}
+
+fn write_file_by_way_of(scratch: &Path, path: &Path, data: &[u8]) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     let new_folders = folder.ancestors().take_while(|folder| !folder.exists()).count();
     fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    fs::create_dir_all(scratch)?;
+    let mut file = tempfile::NamedTempFile::new_in(scratch)?;
     file.write_all(data)?;
     file.as_file().sync_data()?;
     file.persist(&path)?;
     // A file lasts only if the entry of each folder that leads to it does. Another writer may have just made one.
-    folder
-        .ancestors()
-        .take(new_folders.max(2) + 1)
-        .try_for_each(|folder| File::open(folder).map_or(Ok(()), |folder| folder.sync_all()))
+    folder.ancestors().take(new_folders.max(2) + 1).try_for_each(|folder| match File::open(folder) {
+        // A folder above the data folder may be closed to this user.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
+        opened => opened?.sync_all(),
+    })
 }
 
 #[async_trait]
 impl Blobs for FileBlobs {
     async fn put(&self, name: &str, data: Bytes) -> Result<()> {
+        let scratch = self.root.join(UNFINISHED);
         self.at(name, move |path| {
-            write_file(path, &data).map_err(|error| io::Error::other(error.to_string()))
+            write_file_by_way_of(&scratch, path, &data).map_err(|error| io::Error::other(error.to_string()))
         })
         .await
     }

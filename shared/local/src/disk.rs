@@ -111,10 +111,12 @@ fn decode(key: Key, value: fjall::Slice) -> Result<Item> {
 
 impl Disk {
     pub fn open(folder: &Path) -> Result<Self> {
+        crate::journal::check(folder)?;
         // Items are compressed already where that pays. With more workers than one, fjall's spin.
         let builder = Database::builder(folder).journal_compression(CompressionType::None);
         let database = builder
             .worker_threads(1)
+            .max_cached_files(Some(crate::OpenFiles::share_out().tables))
             .cache_size(4 * MIB as u64)
             .max_journaling_size(64 * MIB as u64)
             .open()

@@ -111,3 +111,9 @@ impl HmacSettings {
         Some(Self { header: header?.to_lowercase(), algorithm, encoding, prefix: prefix.unwrap_or_default() })
     }
 }
+
+impl Auth {
+    pub fn secret_names(&self) -> impl Iterator<Item = &SecretName> {
+        self.secrets.iter().chain(&self.verify_token)
+    }
+}

@@ -16,12 +16,10 @@ pub struct Document {
     /// The kit or tenant folder that it came from, as oncue.yaml names it. Empty for the project's own.
     pub layer: String,
     pub bytes: Bytes,
-    /// Only a definition that was written at run time has one.
+    /// Revisions of format 1 also hold the definitions that were written at run time, each with its author.
     pub author: Option<Author>,
 }
 
-/// The layer of definitions that were written at run time.
-pub const RUN_TIME: &str = "(run time)";
 /// The files of settings of the layers after the first are kept under this, where no document can be.
 pub const LAYER_SETTINGS: &str = ".layers/";
 
@@ -58,14 +56,10 @@ impl Bundle {
         }
     }
 
-    /// The files of this bundle, and the run-time definitions of `live` that no file replaces.
-    pub fn with_run_time_of(&self, live: &Self) -> Self {
-        let [mut files, run_time] = [(self, false), (live, true)].map(|(bundle, written)| {
-            let documents =
-                bundle.documents.iter().filter(|(_, document)| document.author.is_some() == written);
-            Self { documents: documents.map(|(path, document)| (path.clone(), document.clone())).collect() }
-        });
-        files.cascade(run_time);
+    /// Without the definitions that were written at run time.
+    pub fn files_only(&self) -> Self {
+        let mut files = self.clone();
+        files.documents.retain(|_, document| document.author.is_none());
         files
     }
 

@@ -38,6 +38,16 @@ impl Message {
         Self::User { texts: vec![text.into()], files: Vec::new() }
     }
 
+    /// The texts that it holds, without the arguments of its calls.
+    pub fn texts_mut(&mut self) -> &mut [String] {
+        match self {
+            Self::User { texts, .. } => texts,
+            Self::System(text) | Self::Assistant { text, .. } | Self::Tool { content: text, .. } => {
+                std::slice::from_mut(text)
+            }
+        }
+    }
+
     /// As lines of a transcript.
     pub fn transcript(&self) -> String {
         match self {

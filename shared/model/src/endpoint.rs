@@ -19,16 +19,34 @@ pub struct Endpoint<'a> {
     pub recipes_own: Option<Option<String>>,
 }
 
-impl Project {
-    pub fn event_endpoint(&self, name: &str) -> Option<Endpoint<'_>> {
-        let event = self.events.get(name)?;
-        Some(Endpoint {
+impl<'a> Endpoint<'a> {
+    pub fn of_event(name: &str, event: &'a Event) -> Self {
+        Self {
             name: name.to_owned(),
             trigger: format!("event:{name}"),
             path: format!("/events/{name}"),
             event,
             recipes_own: None,
-        })
+        }
+    }
+}
+
+impl Project {
+    pub fn event_endpoint(&self, name: &str) -> Option<Endpoint<'_>> {
+        self.events.get(name).map(|event| Endpoint::of_event(name, event))
+    }
+
+    /// The webhook behind an envelope's `trigger` and `target`.
+    pub fn endpoint_behind(&self, trigger: &str, target: &str) -> Option<Endpoint<'_>> {
+        match (trigger.split_once(':')?, target.strip_prefix("recipe:")) {
+            (("event", name), _) => self.event_endpoint(name),
+            (("webhook", path), Some(agent)) => self.hook_endpoint(agent, path),
+            (("github", _), Some(agent)) => self
+                .github_endpoints()
+                .find(|(own, _, endpoint)| &***own == agent && endpoint.trigger == trigger)
+                .map(|(.., endpoint)| endpoint),
+            _ => None,
+        }
     }
 
     pub fn hook_endpoint(&self, agent: &str, path: &str) -> Option<Endpoint<'_>> {

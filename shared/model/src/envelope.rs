@@ -130,6 +130,10 @@ impl MediaType {
     pub fn bytes() -> Self {
         Self("application/octet-stream".into())
     }
+
+    pub fn is_text(&self) -> bool {
+        self.0.starts_with("text/") || ["json", "xml", "yaml"].iter().any(|syntax| self.0.ends_with(syntax))
+    }
 }
 
 impl FromStr for MediaType {

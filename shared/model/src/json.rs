@@ -25,6 +25,8 @@ pub enum JsonError {
     NotText(#[from] std::str::Utf8Error),
     #[error("it is nested deeper than the limit of {} levels", limits::NESTING)]
     TooDeep,
+    #[error("it has a number too large to compute with, beyond 1.8e308; send that as a string")]
+    HugeNumber,
 }
 
 impl Json {
@@ -114,7 +116,7 @@ impl<'de> Deserialize<'de> for Json {
     }
 }
 
-/// Drops the white space between the tokens of valid JSON, and checks its depth on the way.
+/// Drops the white space between the tokens of valid JSON, and checks its depth and its numbers on the way.
 ///
 /// Half a surrogate pair, as a cut-off emoji leaves, becomes U+FFFD, so that all text inside is Unicode.
 fn compact(text: &str) -> Result<Cow<'_, str>, JsonError> {
@@ -142,6 +144,16 @@ fn compact(text: &str) -> Result<Cow<'_, str>, JsonError> {
             b'[' | b'{' if depth == limits::NESTING => return Err(JsonError::TooDeep),
             b'[' | b'{' => depth += 1,
             b']' | b'}' => depth -= 1,
+            b'0'..=b'9' => {
+                let is_part = |byte: &&u8| matches!(byte, b'0'..=b'9' | b'.' | b'e' | b'E' | b'+' | b'-');
+                let number = &text[at..at + bytes[at..].iter().take_while(is_part).count()];
+                // Only an exponent or hundreds of digits can take a number out of range.
+                let may_be_huge = number.len() > f64::MAX_10_EXP as usize || number.contains(['e', 'E']);
+                if may_be_huge && number.parse().is_ok_and(f64::is_infinite) {
+                    return Err(JsonError::HugeNumber);
+                }
+                at += number.len() - 1;
+            }
             b' ' | b'\t' | b'\r' | b'\n' => {
                 let length = bytes[at..].iter().take_while(|byte| byte.is_ascii_whitespace()).count();
                 replace(at..at + length, "");
@@ -225,6 +237,14 @@ mod tests {
                 value.to_string()
             );
         }
+    }
+
+    #[test]
+    fn a_number_that_no_reader_could_hold_is_refused() {
+        for number in ["1e400", "-1.5E+309", &"9".repeat(400)] {
+            assert!(matches!(Json::parse(format!("[{number}]").as_bytes()), Err(JsonError::HugeNumber)));
+        }
+        assert!(Json::parse(br#"[1e308, 1e-400, "1e400"]"#).is_ok());
     }
 
     #[test]

@@ -21,6 +21,7 @@ pub mod hook;
 pub mod host;
 pub mod json;
 pub mod limits;
+pub mod masking;
 pub mod models;
 pub mod name;
 pub mod outcome;

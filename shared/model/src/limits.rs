@@ -3,6 +3,8 @@
 pub const MIB: usize = 1 << 20;
 
 pub const BODY_BYTES: usize = 4 * MIB;
+/// The bodies of all requests in hand, but for small ones.
+pub const BODIES_IN_FLIGHT_BYTES: usize = 128 * MIB;
 pub const ATTACHMENTS: usize = 16;
 pub const FILENAME_BYTES: usize = 1024;
 pub const NESTING: usize = 100;
@@ -27,6 +29,8 @@ pub const MAP_CONCURRENCY: u32 = 100;
 pub const MAP_RESULT_BYTES: usize = 16 * MIB;
 /// Of an HTTP reply, and of a file that a tool reads or writes.
 pub const REPLY_BYTES: usize = 16 * MIB;
+/// Definitions that were written at run time, in one page of a list.
+pub const DEFINITIONS_PER_PAGE: usize = 1000;
 pub const ARTIFACTS: usize = 100;
 pub const WORKSPACE_BYTES: usize = 256 * MIB;
 pub const WORKSPACE_FILES: usize = 100_000;

@@ -68,11 +68,19 @@ pub struct Verdict {
     /// How long the service that refused the work asked us to stay away.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_after_seconds: Option<u32>,
+    /// A crash cut the work short under `onCrash: fail`. It may have had its effect, so it is never retried.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub interrupted: bool,
 }
 
 impl Verdict {
     pub fn new(outcome: Outcome, output: Json) -> Self {
-        Self { outcome, output, retry_after_seconds: None }
+        Self { outcome, output, retry_after_seconds: None, interrupted: false }
+    }
+
+    pub fn interrupted() -> Self {
+        let why = "interrupted: the worker died, and `onCrash: fail` rules out another attempt";
+        Self { interrupted: true, ..Self::technical(why) }
     }
 
     pub fn success(output: Json) -> Self {
@@ -85,11 +93,8 @@ impl Verdict {
 
     /// What went wrong, in a line.
     pub fn message(&self) -> String {
-        let mut text = crate::json::plain_text(
-            crate::json::at(self.output.raw(), &["error"]).unwrap_or(self.output.raw()),
-        );
-        text.truncate(text.floor_char_boundary(4000));
-        text
+        let error = crate::json::at(self.output.raw(), &["error"]).unwrap_or(self.output.raw());
+        crate::masking::shorten(&crate::json::plain_text(error), 4000)
     }
 
     pub fn technical(message: impl std::fmt::Display) -> Self {

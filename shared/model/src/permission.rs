@@ -28,6 +28,7 @@ impl Invoker {
     pub fn require_to_start(&self, work: &Work) -> Result<(), String> {
         match work {
             Work::Script(_) => self.require(&["script", "run"]),
+            Work::Delivery(_) => self.require(&["run", "replay"]),
             Work::Workflow(name) => self.require(&["workflow", name, "run"]),
             Work::Recipe(call) => match &call.agent {
                 Agent::Recipe(name) => self.require(&["agent", name, "run"]),
@@ -45,7 +46,7 @@ impl Invoker {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Lineage {
-    /// The hooks that led to the run. None of them fires for it.
+    /// The hooks that led to the run, and those that fired along with them. None of them fires for it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hooks: Vec<Name>,
     /// The only tools that it may call, if a workflow above it has `allowedTools`.

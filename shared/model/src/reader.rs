@@ -37,6 +37,8 @@ pub enum Reference {
     Stored(Option<String>),
     /// Something valid that cannot be meant: a message and a remedy.
     Doubt(String, String),
+    /// Something that can be read and run, but is refused when publishing: a message and a remedy.
+    Objection(String, String),
     /// An event that a task waits for.
     Awaited(String),
     /// A secret that a task reads.
@@ -113,6 +115,12 @@ impl<'a> Node<'a> {
 
     pub fn warn(&self, message: impl Into<String>, remedy: impl Into<String>) {
         self.refer(Reference::Doubt(message.into(), remedy.into()));
+    }
+
+    /// For a check that revisions which are already stored need not pass. A reported issue, in contrast,
+    /// means that the definition cannot be read, and closes it.
+    pub fn refuse_to_publish(&self, message: impl Into<String>, remedy: impl Into<String>) {
+        self.refer(Reference::Objection(message.into(), remedy.into()));
     }
 
     /// What this value and those inside it have just referred to.

@@ -35,13 +35,20 @@ fn no_slip<'a>(
 impl Project {
     /// The problems with the references of the document at `path` that are `loose`, or with the others.
     pub(crate) fn broken(&self, path: &str, references: &References, loose: bool) -> Vec<Problem> {
-        let issues = references.iter().filter(|(_, reference)| reference.is_loose() == loose).filter_map(
-            |(at, reference)| {
-                let (code, message, remedy) = self.resolve(path, reference).err()?;
-                Some(Issue { path: at.clone(), code, message, remedy })
-            },
-        );
-        self.placed(path, issues)
+        self.placed(path, self.unresolved(path, references, loose))
+    }
+
+    pub(crate) fn unresolved(
+        &self,
+        path: &str,
+        references: &References,
+        loose: bool,
+    ) -> impl Iterator<Item = Issue> {
+        let chosen = references.iter().filter(move |(_, reference)| reference.is_loose() == loose);
+        chosen.filter_map(move |(at, reference)| {
+            let (code, message, remedy) = self.resolve(path, reference).err()?;
+            Some(Issue { path: at.clone(), code, message, remedy })
+        })
     }
 
     /// The issues with their lines in the document at `path`.
@@ -66,7 +73,9 @@ impl Project {
 
     fn resolve(&self, document: &str, reference: &Reference) -> Result<(), Fault> {
         match reference {
-            Reference::Doubt(message, remedy) => Err((Code::BadValue, message.clone(), remedy.clone())),
+            Reference::Doubt(message, remedy) | Reference::Objection(message, remedy) => {
+                Err((Code::BadValue, message.clone(), remedy.clone()))
+            }
             Reference::Stored(None) => Ok(()),
             Reference::Stored(Some(name)) => {
                 let Some(workflow) = Folder::of(document).and_then(|(_, name)| self.workflows.get(name))

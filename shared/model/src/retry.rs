@@ -10,6 +10,16 @@ use crate::reader::Fields;
 
 const LONGEST_SECONDS: f64 = 30.0 * 86_400.0;
 
+crate::words! {
+    /// Where a workflow or an agent begins when it is tried again.
+    #[derive(Default)]
+    pub enum RetryFrom {
+        #[default]
+        Failure = "failure",
+        Start = "start",
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Retry {
@@ -19,6 +29,8 @@ pub struct Retry {
     backoff_seconds: f64,
     multiplier: f64,
     max_backoff_seconds: f64,
+    #[serde(default)]
+    pub from: RetryFrom,
 }
 
 impl Retry {
@@ -37,13 +49,14 @@ impl Retry {
             })
         });
         let max_attempts = fields.whole("maxAttempts", 1..=1000).unwrap_or(3);
-        Some(Self { max_attempts, on, backoff_seconds, multiplier, max_backoff_seconds })
+        let from = fields.word("from").unwrap_or_default();
+        Some(Self { max_attempts, on, backoff_seconds, multiplier, max_backoff_seconds, from })
     }
 
     /// The pause before another try, if there is one after `tries` that ended in `verdict`.
     /// `chance`, from 0 to 1, adds up to a fifth, so that runs that failed together do not return together.
     pub fn pause(&self, tries: u32, verdict: &Verdict, chance: f64) -> Option<Duration> {
-        (tries < self.max_attempts && self.on.contains(&verdict.outcome)).then(|| {
+        (tries < self.max_attempts && self.on.contains(&verdict.outcome) && !verdict.interrupted).then(|| {
             let growth = self.multiplier.powf(f64::from(tries.saturating_sub(1))).min(f64::MAX);
             let ours = (self.backoff_seconds * growth * (1.0 + chance / 5.0)).min(self.max_backoff_seconds);
             Duration::from_secs_f64(

@@ -46,6 +46,8 @@ pub struct Trigger {
     pub action: ActionTemplate,
     /// Empty for a definition that came from a file.
     pub author: Author,
+    /// For a definition that was written at run time: tells it from an earlier one of the same name.
+    pub generation: Option<String>,
 }
 
 impl Trigger {
@@ -77,6 +79,7 @@ impl Trigger {
             recovery,
             action,
             author: Author::default(),
+            generation: None,
         })
     }
 }

@@ -8,6 +8,7 @@ mod http;
 mod scope;
 mod script;
 pub mod shell;
+mod shortage;
 mod stand_in;
 mod tools;
 mod workflow;
@@ -55,7 +56,7 @@ impl Executor for Runner {
         {
             let name = earlier.reference();
             attempt.log(Level::Info, &format!("run {} has done this already", name.id));
-            let output = attempt.persist(|| attempt.engine.fetch(&name, &end.output)).await?;
+            let output = attempt.persist(|| attempt.engine.fetch(&name, end.result())).await?;
             return Ok(Step::Done(Verdict::success(output)));
         }
         match attempt.run.kind {

@@ -1,10 +1,13 @@
 //! Where in a run a script or a tool is called from, and so what it may do.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use oncue_engine::attempt::Attempt;
 use oncue_model::permission::Lineage;
 use oncue_model::secret::{Secret, SecretName, expose};
+use oncue_model::trigger::OnCrash;
+use oncue_script::Account;
 
 use crate::Runner;
 use crate::failure::{Done, Failure};
@@ -28,6 +31,9 @@ pub struct Scope<'a> {
     pub depth: u32,
     /// A task or an agent can be put to sleep until a call has its result, and a script cannot.
     pub can_wait: bool,
+    /// That of the task. The runs that are started from here inherit it.
+    pub on_crash: OnCrash,
+    pub account: Arc<Account>,
     calls: AtomicU32,
 }
 
@@ -39,11 +45,26 @@ impl<'a> Scope<'a> {
         lineage: Lineage,
         step: String,
     ) -> Self {
-        Self { runner, attempt, reach, lineage, step, depth: 0, can_wait: false, calls: AtomicU32::new(0) }
+        Self {
+            runner,
+            attempt,
+            reach,
+            lineage,
+            step,
+            depth: 0,
+            can_wait: false,
+            on_crash: OnCrash::Resume,
+            account: Arc::default(),
+            calls: AtomicU32::new(0),
+        }
     }
 
     pub fn able_to_wait(self) -> Self {
         Self { can_wait: true, ..self }
+    }
+
+    pub fn under(self, on_crash: OnCrash) -> Self {
+        Self { on_crash, ..self }
     }
 
     /// The scope of the next call that is made from here.
@@ -51,6 +72,8 @@ impl<'a> Scope<'a> {
         let step = format!("{}.{}", self.step, self.calls.fetch_add(1, Ordering::Relaxed));
         Self {
             depth: self.depth + 1,
+            on_crash: self.on_crash,
+            account: self.account.clone(),
             ..Self::new(self.runner, self.attempt, self.reach, self.lineage.clone(), step)
         }
     }
@@ -64,7 +87,7 @@ impl<'a> Scope<'a> {
                 "the secret {name} has no value; set it with `oncue secret set {name}`"
             ))
         })?;
-        attempt.masker.lock().add(expose(&secret));
+        attempt.conceal(expose(&secret));
         Ok(secret)
     }
 

@@ -12,7 +12,7 @@ use oncue_model::name::InnerPath;
 use oncue_model::outcome::{SkipReason, Verdict};
 use oncue_model::secret::expose;
 use oncue_model::{Json, bundle};
-use oncue_script::{Host, Job, Request};
+use oncue_script::{Account, Host, Job, Request};
 use serde_json::json;
 
 use crate::failure::{Done, Failure, settled};
@@ -96,6 +96,10 @@ struct World<'a> {
 
 #[async_trait]
 impl Host for World<'_> {
+    fn account(&self) -> &Account {
+        &self.scope.account
+    }
+
     fn log(&self, level: &str, message: &str) {
         self.scope.attempt.log(level.parse().unwrap_or(Level::Info), message);
     }

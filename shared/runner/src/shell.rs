@@ -23,7 +23,11 @@ pub enum Shell {
     Function(String),
 }
 
+/// The server may get a signal a moment after its commands do.
+const TIME_TO_NOTICE_A_STOP: Duration = Duration::from_millis(250);
+
 pub(crate) async fn run(scope: &Scope<'_>, job: &Job, files: Changes) -> Done<(Report, Changes)> {
+    scope.attempt.require_lease().await?;
     if let Some(CannedCommand { exit_code, stdout, stderr }) =
         scope.runner.stand_in.as_ref().and_then(|stand_in| stand_in.command())
     {
@@ -36,19 +40,40 @@ pub(crate) async fn run(scope: &Scope<'_>, job: &Job, files: Changes) -> Done<(R
         Shell::Refused => {
             Err(Failure::forbidden("a shell task would run as this user; pass --allow-shell to let it"))
         }
-        Shell::Here => oncue_shell::execute(job, files)
-            .await
-            .map_err(|error| Failure::technical(format!("the shell could not run: {error}"))),
+        Shell::Here => here(scope, job, files).await,
         Shell::Function(function) => {
             let (blobs, attempt) = (&scope.attempt.engine.ports.blobs, scope.attempt);
             // The job holds secrets, so it goes as soon as it has served.
-            let folder = attempt.persist(|| attempt.job_folder()).await?;
+            let (folder, cleanup) = attempt.persist(|| attempt.job_folder()).await?;
             blobs.put(&format!("{folder}/job"), pack(job, &{ files })).await?;
             let result = in_function(scope, function, &folder, job.timeout).await;
-            blobs.delete_folder(&folder).await.ok();
+            attempt.engine.clean_up(cleanup).await;
             result
         }
     }
+}
+
+async fn here(scope: &Scope<'_>, job: &Job, files: Changes) -> Done<(Report, Changes)> {
+    let (report, changes) = loop {
+        match oncue_shell::execute(job, files.clone()).await {
+            // The command has not begun: once it has, nothing more is opened whose lack would fail the call.
+            Err(error) if oncue_script::is_shortage(&error) => crate::shortage::wait(scope).await,
+            ran => {
+                break ran
+                    .map_err(|error| Failure::technical(format!("the shell could not run: {error}")))?;
+            }
+        }
+    };
+    // A service manager may send SIGTERM to all of a server's processes. A command cannot be shielded from it
+    // without also making it deaf to its own `kill`.
+    if report.exit_code.is_some_and(oncue_shell::was_killed) {
+        tokio::time::sleep(TIME_TO_NOTICE_A_STOP).await;
+        if scope.attempt.shift.is_stopped() {
+            let why = "the command was stopped along with the server";
+            return Err(Failure::Ours(Error::Crashed(why.into())));
+        }
+    }
+    Ok((report, changes))
 }
 
 async fn in_function(

@@ -12,9 +12,11 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::process::{ChildStdin, ChildStdout, Command};
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use crate::account::{Account, is_shortage};
+use crate::heaps::{Growth, LargeHeaps};
 use crate::protocol::{CHILD_ARGUMENT, FRAME_BYTES, Report};
 
 /// When no child has come back for this long, they are busy with long scripts, and another is started.
@@ -22,28 +24,28 @@ const STALL: Duration = Duration::from_millis(25);
 /// A child beyond the eager ones goes after this long without work.
 const UNNEEDED: Duration = Duration::from_secs(10);
 
+/// How long a script waits for the system to have room for its process.
+const LONGEST_SHORTAGE: Duration = Duration::from_secs(600);
+
 /// Dropping it kills the process.
 pub struct Child {
     process: tokio::process::Child,
     input: ChildStdin,
     output: BufReader<ChildStdout>,
-    /// Where it asks for leave to grow.
-    growth: UnixStream,
-    large_heaps: Arc<Semaphore>,
-    leave: Option<OwnedSemaphorePermit>,
+    growth: Growth,
     _counted: Arc<()>,
 }
 
 impl Child {
-    pub async fn send(&mut self, frames: &[u8]) -> io::Result<()> {
+    pub async fn send(&mut self, frames: &[u8], account: &Account) -> io::Result<()> {
         tokio::select! {
             biased;
             sent = self.input.write_all(frames) => sent,
-            never = grant(&mut self.growth, &self.large_heaps, &mut self.leave) => never,
+            never = self.growth.attend(account) => never,
         }
     }
 
-    pub async fn receive(&mut self) -> io::Result<Report> {
+    pub async fn receive(&mut self, account: &Account) -> io::Result<Report> {
         let read = async {
             let length = self.output.read_u32().await? as usize;
             if length > FRAME_BYTES {
@@ -56,7 +58,7 @@ impl Child {
         tokio::select! {
             biased;
             report = read => report,
-            never = grant(&mut self.growth, &self.large_heaps, &mut self.leave) => never,
+            never = self.growth.attend(account) => never,
         }
     }
 
@@ -65,22 +67,8 @@ impl Child {
     }
 }
 
-/// Lets a child that asks grow its heap, once there is room. A child that is asking does nothing
-/// else, so this is never dropped halfway. It never ends.
-async fn grant<T>(
-    growth: &mut UnixStream,
-    large_heaps: &Arc<Semaphore>,
-    leave: &mut Option<OwnedSemaphorePermit>,
-) -> T {
-    if leave.is_none() && growth.read_u8().await.is_ok() {
-        *leave = large_heaps.clone().acquire_owned().await.ok();
-        growth.write_u8(0).await.ok();
-    }
-    std::future::pending().await
-}
-
 pub struct Pool {
-    large_heaps: Arc<Semaphore>,
+    large_heaps: LargeHeaps,
     /// How many children it takes to keep the cores busy.
     eager: usize,
     /// With the time since when, longest idle first.
@@ -97,7 +85,7 @@ pub struct Pool {
 impl Pool {
     pub fn new(large_heaps: usize) -> Self {
         Self {
-            large_heaps: Arc::new(Semaphore::new(large_heaps)),
+            large_heaps: LargeHeaps::new(large_heaps),
             eager: 2 * std::thread::available_parallelism().map_or(1, usize::from),
             idle: Mutex::default(),
             moved: Mutex::new(Instant::now()),
@@ -108,13 +96,17 @@ impl Pool {
     }
 
     pub async fn take(&self) -> io::Result<Child> {
+        let began = Instant::now();
         loop {
             if let Some(child) = self.rested() {
                 return Ok(child);
             }
             let computing = Arc::strong_count(&self.census).saturating_sub(Arc::strong_count(&self.waiting));
             if computing < self.eager || self.moved.lock().elapsed() >= STALL {
-                return self.spawn();
+                match self.spawn() {
+                    Err(error) if is_shortage(&error) && began.elapsed() < LONGEST_SHORTAGE => {}
+                    spawned => return spawned,
+                }
             }
             tokio::time::timeout(STALL, self.returned.notified()).await.ok();
         }
@@ -172,9 +164,7 @@ impl Pool {
             process,
             input,
             output: BufReader::new(output),
-            growth: UnixStream::from_std(growth)?,
-            large_heaps: self.large_heaps.clone(),
-            leave: None,
+            growth: Growth::new(UnixStream::from_std(growth)?, self.large_heaps.clone()),
             _counted: self.census.clone(),
         })
     }

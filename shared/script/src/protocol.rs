@@ -5,6 +5,8 @@ use oncue_model::{Json, Time, limits};
 use serde::{Deserialize, Serialize};
 
 pub const CHILD_ARGUMENT: &str = "--oncue-sandbox";
+/// A service manager sends these to all of a server's processes. The server stops its children itself, once they have finished.
+pub const STOP_SIGNALS: [i32; 3] = [libc::SIGTERM, libc::SIGINT, libc::SIGHUP];
 pub const OUT_OF_MEMORY_EXIT: i32 = 77;
 /// A heap may grow past this only with the parent's leave, so that scripts together fit in memory.
 pub const LIGHT_BYTES: usize = 48 * limits::MIB;

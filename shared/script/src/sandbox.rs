@@ -10,14 +10,22 @@ use oncue_model::limits;
 use oncue_model::outcome::{Outcome, Verdict};
 use rustix::process::Signal;
 
+use crate::Account;
 use crate::pool::{Child, Pool};
-use crate::protocol::{Job, LIGHT_BYTES, OUT_OF_MEMORY_EXIT, Order, Report, Request, SyntaxError, frame};
+use crate::protocol::{
+    Job, LIGHT_BYTES, OUT_OF_MEMORY_EXIT, Order, Report, Request, STOP_SIGNALS, SyntaxError, frame,
+};
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// How many children in a row may turn out to be dead. All the idle ones may have been killed together.
+const DEAD_CHILDREN: usize = 1000;
 
 /// The world, as far as a script can reach it.
 #[async_trait]
 pub trait Host: Send + Sync {
+    fn account(&self) -> &Account;
+
     fn log(&self, level: &str, message: &str);
 
     /// Anything but a success is thrown in the script. An error ends the script at once.
@@ -54,14 +62,15 @@ impl Sandbox {
     }
 
     pub async fn check(&self, source: &str) -> io::Result<Option<SyntaxError>> {
-        let mut child = self.order(&Order::Check { source: source.to_owned() }).await?;
-        let message = match tokio::time::timeout(CHECK_TIMEOUT, child.receive()).await {
-            Ok(Ok(Report::Checked { error, spent })) => {
+        let account = Account::default();
+        let mut child = self.send(&Order::Check { source: source.to_owned() }.frames()?, &account).await?;
+        let message = match account.timeout(CHECK_TIMEOUT, child.receive(&account)).await {
+            Some(Ok(Report::Checked { error, spent })) => {
                 self.pool.give_back(child, spent);
                 return Ok(error);
             }
-            Ok(_) => cause_of_death(child.exit().await?)?,
-            Err(_) => format!("parsing took over {} seconds", CHECK_TIMEOUT.as_secs()),
+            Some(_) => cause_of_death(child.exit().await?)?,
+            None => format!("parsing took over {} seconds", CHECK_TIMEOUT.as_secs()),
         };
         Ok(Some(SyntaxError {
             line: 1,
@@ -70,57 +79,72 @@ impl Sandbox {
         }))
     }
 
-    async fn order(&self, order: &Order) -> io::Result<Child> {
-        let mut child = self.pool.take().await?;
-        let order = &order.frames()?;
-        if child.send(order).await.is_err() {
-            // It died while idle, which is nothing to this script.
-            child = self.pool.spawn()?;
-            child.send(order).await?;
+    /// Gives the order to a child.
+    async fn send(&self, order: &[u8], account: &Account) -> io::Result<Child> {
+        let mut tries_left = DEAD_CHILDREN;
+        loop {
+            let mut child = account.uncharged(self.pool.take()).await?;
+            match child.send(order, account).await {
+                // It died while idle, which is nothing to this script.
+                Err(_) if tries_left > 0 => tries_left -= 1,
+                sent => return sent.map(|()| child),
+            }
         }
-        Ok(child)
+    }
+
+    /// `None` if the child was stopped before it could begin.
+    async fn converse(&self, mut child: Child, host: &dyn Host) -> io::Result<Option<Verdict>> {
+        let account = host.account();
+        let verdict = loop {
+            match child.receive(account).await {
+                Ok(Report::Log { level, message }) => host.log(&level, &message),
+                Ok(Report::Request(request)) => {
+                    let _waiting = matches!(request, Request::Tool { .. } | Request::Model(_))
+                        .then(|| self.pool.waits());
+                    // If the child is gone, the next receive says how.
+                    child.send(&frame(&host.answer(request).await?)?, account).await.ok();
+                }
+                Ok(Report::Ran { verdict, spent }) => {
+                    self.pool.give_back(child, spent);
+                    break verdict;
+                }
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                    let status = child.exit().await?;
+                    // A child ignores these from before it reads its first order.
+                    if status.signal().is_some_and(|signal| STOP_SIGNALS.contains(&signal)) {
+                        return Ok(None);
+                    }
+                    break Verdict::technical(cause_of_death(status)?);
+                }
+                Ok(Report::Checked { .. }) | Err(_) => {
+                    break Verdict::technical(
+                        "message-limit: a call's parameters are over the limit of 32 MiB",
+                    );
+                }
+            }
+        };
+        Ok(Some(verdict))
     }
 }
 
 #[async_trait]
 impl Scripts for Sandbox {
     async fn run(&self, job: Job, timeout: Duration, host: &dyn Host) -> io::Result<Verdict> {
-        let mut child = self.order(&Order::Run(job)).await?;
-        let conversation = async {
-            loop {
-                match child.receive().await {
-                    Ok(Report::Log { level, message }) => host.log(&level, &message),
-                    Ok(Report::Request(request)) => {
-                        let _waiting = matches!(request, Request::Tool { .. } | Request::Model(_))
-                            .then(|| self.pool.waits());
-                        // If the child is gone, the next receive says how.
-                        child.send(&frame(&host.answer(request).await?)?).await.ok();
-                    }
-                    Ok(Report::Ran { verdict, spent }) => {
-                        self.pool.give_back(child, spent);
-                        return Ok(verdict);
-                    }
-                    Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                        return cause_of_death(child.exit().await?).map(Verdict::technical);
-                    }
-                    Ok(Report::Checked { .. }) | Err(_) => {
-                        return Ok(Verdict::technical(
-                            "message-limit: a call's parameters are over the limit of 32 MiB",
-                        ));
-                    }
-                }
+        let order = Order::Run(job).frames()?;
+        loop {
+            let child = self.send(&order, host.account()).await?;
+            let Some(ended) = host.account().timeout(timeout, self.converse(child, host)).await else {
+                return Ok(Verdict::error(Outcome::Timeout, "timeout"));
+            };
+            if let Some(verdict) = ended? {
+                return Ok(verdict);
             }
-        };
-        tokio::time::timeout(timeout, conversation)
-            .await
-            .unwrap_or_else(|_| Ok(Verdict::error(Outcome::Timeout, "timeout")))
+        }
     }
 }
 
 fn cause_of_death(status: ExitStatus) -> io::Result<String> {
-    let from_outside =
-        [Signal::KILL, Signal::TERM, Signal::INT, Signal::HUP].map(|signal| Some(signal.as_raw()));
-    if from_outside.contains(&status.signal()) {
+    if status.signal() == Some(Signal::KILL.as_raw()) {
         Err(io::Error::other(format!("the script's process was stopped ({status})")))
     } else if status.code() == Some(OUT_OF_MEMORY_EXIT) {
         Ok(format!("heap-limit: the script needed more than {} MiB", limits::SCRIPT_HEAP_BYTES / limits::MIB))

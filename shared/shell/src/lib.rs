@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use oncue_engine::workspace::Changes;
 pub use parcel::{pack, unpack};
+use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -33,6 +34,11 @@ pub struct Report {
     pub unsaved: Option<String>,
 }
 
+/// Whether a command with this exit code was stopped by SIGKILL or SIGTERM, and so may have left half a file.
+pub fn was_killed(exit_code: i32) -> bool {
+    [Signal::KILL, Signal::TERM].iter().any(|signal| exit_code == 128 + signal.as_raw())
+}
+
 /// What the function is invoked with: where to get the job, and where to put the report.
 #[derive(Serialize, Deserialize)]
 pub struct Links {
@@ -48,9 +54,10 @@ pub async fn execute(job: &Job, files: Changes) -> io::Result<(Report, Changes)>
     let began = Instant::now();
     let (exit_code, stdout, mut stderr) = process::run(job, &scratch.work(), &scratch.home()).await?;
     let duration_ms = began.elapsed().as_millis() as u64;
-    // A command that was killed may have left half a file.
+    let has_finished = exit_code.is_some_and(|code| !was_killed(code));
     let found =
-        tokio::task::spawn_blocking(move || exit_code.map(|_| scratch.changes(&files)).transpose()).await?;
+        tokio::task::spawn_blocking(move || has_finished.then(|| scratch.changes(&files)).transpose())
+            .await?;
     let unsaved = found.as_ref().err().map(ToString::to_string);
     let (changes, dropped) = found.ok().flatten().unwrap_or_default();
     stderr.extend(dropped.iter().map(|path| {

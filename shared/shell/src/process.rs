@@ -67,7 +67,11 @@ impl Tail {
 pub async fn run(job: &Job, folder: &Path, home: &Path) -> io::Result<(Option<i32>, String, String)> {
     // The group's leader waits for its input to close, as it does even if this process is killed.
     let mut watchdog = Command::new("/bin/sh");
-    watchdog.args(["-c", "read _; kill -9 0"]).env_clear().process_group(0).stdin(Stdio::piped());
+    watchdog
+        .args(["-c", "trap '' TERM; read _; kill -9 0"])
+        .env_clear()
+        .process_group(0)
+        .stdin(Stdio::piped());
     let watchdog = watchdog.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
     let leader = watchdog.id().and_then(|id| id.try_into().ok()).unwrap_or_default();
     let group = Group(Pid::from_raw(leader));

@@ -33,10 +33,10 @@ function answers({ id, kind, title, options }) {
   }
 }
 
-/** @param {string} answerUrl */
-function copyButton(answerUrl) {
+/** @param {string} answerUrl @param {string | null} assignedTo */
+function copyButton(answerUrl, assignedTo) {
   const { href } = new URL(answerUrl, location.href);
-  const warning = "Whoever has the link can answer.";
+  const warning = assignedTo ? `Only ${assignedTo} or the admin can answer.` : "Whoever has the link can answer.";
   return button("Copy answer link", async () => {
     // A page has no clipboard unless it came over HTTPS or from this machine.
     if (!navigator.clipboard) return prompt(warning, href);
@@ -50,7 +50,7 @@ export const question = (item) =>
   h(
     "section",
     { class: "question", "data-key": item.id },
-    h("div", { class: "row spread" }, h("h2", {}, item.title), item.answerUrl && copyButton(item.answerUrl)),
+    h("div", { class: "row spread" }, h("h2", {}, item.title), item.answerUrl && copyButton(item.answerUrl, item.assignedTo)),
     note(
       [
         "Asked ",

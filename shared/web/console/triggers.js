@@ -66,8 +66,9 @@ export function triggersPage() {
   }
 
   return async () => {
-    /** @type {[{triggers: Trigger[]}, {schedules: Schedule[]}]} */
-    const [{ triggers }, { schedules }] = await Promise.all([get("triggers"), get("schedules")]);
+        /** @type {[{triggers: Trigger[], cursor?: string}, {schedules: Schedule[], cursor?: string}]} */
+    const pages = await Promise.all([get("triggers"), get("schedules")]);
+    const [{ triggers }, { schedules }] = pages;
     const webhooks = await Promise.all(triggers.filter((trigger) => trigger.url).map(webhookEntry));
     const hooks = triggers
       .filter((trigger) => trigger.on)
@@ -76,6 +77,8 @@ export function triggersPage() {
     const timetable = table(columns, schedules.map(scheduleRow));
     return [
       heading("Triggers"),
+      pages.some((page) => page.cursor) &&
+        note("Only the first 1,000 run-time definitions of each kind are shown. The API lists them all."),
       card("Webhooks", webhooks.length > 0 ? webhooks : empty("No webhooks. A file in events/ defines one.")),
       card(
         "Schedules",

@@ -7,14 +7,16 @@ use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use maud::{DOCTYPE, Markup, html};
-use oncue_engine::inbox::{Answer, InboxItem};
+use oncue_engine::inbox::{Answer, InboxItem, InboxView};
 use oncue_engine::{Engine, Error};
+use oncue_model::envelope::Invoker;
+use oncue_model::name::Name;
 use oncue_model::workflow::task::GateKind;
 
 use crate::Routes;
-use crate::api::{Posted, Query, read_answer};
-use crate::problem::Reply;
-use crate::request::Route;
+use crate::api::{Posted, Query, authenticate, read_answer};
+use crate::problem::{Problem, Reply};
+use crate::request::{Route, bearer_token};
 
 pub fn routes() -> Routes {
     Routes::new().route("/inbox/{id}/link", get(serve).post(serve))
@@ -45,29 +47,53 @@ fn page(status: StatusCode, content: Markup) -> Response {
     (status, headers, page.into_string()).into_response()
 }
 
-fn question(item: &InboxItem) -> Markup {
-    let (question, view) = (&item.question, item.view());
+fn question(question: InboxView) -> Markup {
+    let token = html! {
+        @if let Some(assignee) = &question.assigned_to {
+            // Enter in a field presses a form's first button, which must not be one that answers.
+            button hidden disabled {}
+            label { "This is assigned to " (**assignee) ". Your token: " input type="password" name="token" required; }
+        }
+    };
     html! {
-        h1 { (question.title) }
-        @if let Some(body) = &question.body { p.body { (body) } }
-        @match (view.answer, question.kind) {
+        h1 { (*question.title) }
+        @if let Some(body) = &question.body { p.body { (**body) } }
+        @match (question.answer.as_deref(), question.kind) {
             (Some(Answer::Approved(true)), _) => p role="status" { "This has been approved." },
             (Some(Answer::Approved(false)), _) => p role="status" { "This has been rejected." },
             (Some(Answer::Choice(text) | Answer::Text(text)), _) => p.body role="status" { "This has been answered: " (text) },
-            _ if item.resolution.is_some() => p role="status" { "This has been withdrawn: it timed out, or its run ended." },
+            _ if question.status != "open" => p role="status" { "This has been withdrawn: it timed out, or its run ended." },
             (None, GateKind::Approval) => form method="post" {
+                (token)
                 button name="approved" value="true" { "Approve" }
                 button name="approved" value="false" { "Reject" }
             },
             (None, GateKind::Decision) => form method="post" {
+                (token)
                 @for option in &question.options { button name="choice" value=(option) { (option) } }
             },
             (None, GateKind::Feedback) => form method="post" {
                 textarea name="text" aria-label="Your answer" rows="6" required {}
+                (token)
                 button { "Send" }
             },
         }
     }
+}
+
+/// The link may have been posted where many can see it, so it does not tell who is answering.
+async fn assignee(
+    engine: &Engine,
+    project: &Name,
+    item: &InboxItem,
+    token: Option<String>,
+) -> Reply<Invoker> {
+    let token = token.ok_or_else(|| {
+        Problem::unauthorized("this question is assigned to someone, and takes their `token`")
+    })?;
+    let invoker = authenticate(engine, project, Some(token.trim())).await?.invoker;
+    item.require_assignee(&invoker).map_err(Error::Forbidden)?;
+    Ok(invoker)
 }
 
 async fn serve(State(engine): State<Arc<Engine>>, route: Route, request: Request) -> Response {
@@ -78,9 +104,16 @@ async fn serve(State(engine): State<Arc<Engine>>, route: Route, request: Request
         let (expires, signature) = (query.get("expires")?.unwrap_or(0), query.get::<String>("signature")?);
         let holder = item.holder_of_link(expires, &signature.unwrap_or_default(), engine.now())?;
         if request.method() == Method::POST {
-            engine.answer(&mut item, Posted::of_form(request).await?.read(read_answer)?, holder).await?;
+            let in_header = bearer_token(request.headers()).map(String::from);
+            let mut posted = Posted::of_form(request).await?;
+            let token = posted.take_text("token").or(in_header);
+            let by = match item.question.assigned_to {
+                Some(_) => assignee(&engine, &route.project, &item, token).await?,
+                None => holder,
+            };
+            engine.answer(&mut item, posted.read(read_answer)?, by).await?;
         }
-        Ok(question(&item))
+        Ok(question(item.view(&*engine.redactor(&route.project).await?)))
     }
     .await;
     match shown {

@@ -21,6 +21,7 @@ use axum::routing::get;
 use oncue_engine::Engine;
 
 use self::problem::Problem;
+use self::request::Route;
 
 type Routes = Router<Arc<Engine>>;
 
@@ -60,11 +61,25 @@ fn serve(routes: Routes, engine: Arc<Engine>) -> Router {
         .with_state(engine)
 }
 
-/// No reply tells of anything that a crash could still undo.
-async fn reply_when_durable(State(engine): State<Arc<Engine>>, request: Request, next: Next) -> Response {
+/// No reply tells of anything that a crash could still undo, and no error quotes a secret.
+async fn reply_when_durable(
+    State(engine): State<Arc<Engine>>,
+    route: Route,
+    request: Request,
+    next: Next,
+) -> Response {
     let mut response = next.run(request).await;
-    let is_refusal = response.extensions().get::<problem::Refused>().is_some()
-        && response.status() != StatusCode::CONFLICT;
+    let refused = response.extensions_mut().remove::<problem::Refused>();
+    let is_refusal = refused.is_some() && response.status() != StatusCode::CONFLICT;
+    // These can quote data. Strangers get the others too, and must not be able to test guesses by them.
+    let may_quote = [StatusCode::CONFLICT, StatusCode::UNPROCESSABLE_ENTITY].contains(&response.status());
+    if let Some(problem::Refused(problem)) = refused.filter(|_| may_quote) {
+        response = engine
+            .redactor(&route.project)
+            .await
+            .map_or_else(Problem::from, |redactor| problem.redacted(&redactor))
+            .into_response();
+    }
     if !is_refusal && let Err(error) = engine.ports.store.sync().await {
         return Problem::from(error).into_response();
     }

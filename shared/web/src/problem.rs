@@ -3,14 +3,15 @@
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use oncue_engine::Error;
-use oncue_model::problem::Issue;
+use oncue_engine::redactor::Redactor;
+use oncue_model::problem::{Issue, Step};
 use serde::Serialize;
 
 pub type Reply<T = Response> = Result<T, Problem>;
 
-/// Marks a response that was made from a [`Problem`].
+/// Marks a response as made from this [`Problem`].
 #[derive(Clone)]
-pub struct Refused;
+pub struct Refused(pub Problem);
 
 #[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
 pub struct Problem {
@@ -53,6 +54,20 @@ impl Problem {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "SECRET_MISSING", detail)
     }
 
+    pub fn redacted(mut self, redactor: &Redactor) -> Self {
+        let names = self.issues.iter_mut().flat_map(|issue| {
+            let fields = issue
+                .path
+                .iter_mut()
+                .filter_map(|step| if let Step::Field(name) = step { Some(name) } else { None });
+            fields.chain([&mut issue.message])
+        });
+        for text in names.chain([&mut self.detail]) {
+            *text = redactor.text(text).into_inner();
+        }
+        self
+    }
+
     pub fn invalid(issues: Vec<Issue>) -> Self {
         let detail = issues.iter().map(|issue| issue.message.as_str()).collect::<Vec<_>>().join("; ");
         Self { issues, ..Self::new(StatusCode::UNPROCESSABLE_ENTITY, "INVALID", detail) }
@@ -70,7 +85,7 @@ impl From<Error> for Problem {
             Error::Unavailable(_) | Error::Unreadable(_) | Error::Crashed(_) => {
                 // The cause names tables and folders, which is nothing for a stranger.
                 tracing::error!(%error, "a request failed");
-                let detail = "oncue cannot use its storage at the moment; its log has the cause. Try again";
+                let detail = "oncue cannot use its storage, or a stored definition, at the moment; its log has the cause. Try again";
                 return Self::new(StatusCode::SERVICE_UNAVAILABLE, "UNAVAILABLE", detail);
             }
         };
@@ -82,7 +97,8 @@ impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.status).unwrap_or_default();
         let content_type = [(header::CONTENT_TYPE, "application/problem+json")];
-        let mut response = (status, content_type, axum::Extension(Refused), axum::Json(self)).into_response();
+        let mut response =
+            (status, content_type, axum::Extension(Refused(self.clone())), axum::Json(self)).into_response();
         if status == StatusCode::SERVICE_UNAVAILABLE {
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("5"));
         } else if status == StatusCode::UNAUTHORIZED {

@@ -11,8 +11,8 @@ use oncue_model::time::{HOUR, MINUTE};
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::World;
 use super::scripts::AGENT_CALLS;
+use super::{World, effects, writers};
 use crate::site::{Files, each};
 
 pub struct Actor {
@@ -20,7 +20,12 @@ pub struct Actor {
     pub play: for<'a> fn(&'a World) -> LocalBoxFuture<'a, ()>,
 }
 
-pub const CAST: [Actor; 8] = [
+pub const CAST: [Actor; 13] = [
+    Actor { files: effects::PAYMENTS, play: |world| Box::pin(effects::payments(world)) },
+    Actor { files: effects::AT_MOST_ONCE, play: |world| Box::pin(effects::at_most_once(world)) },
+    Actor { files: writers::WORKSPACE, play: |world| Box::pin(writers::workspace(world)) },
+    Actor { files: writers::DOCUMENT, play: |world| Box::pin(writers::document(world)) },
+    Actor { files: writers::REMINDERS, play: |world| Box::pin(writers::reminders(world)) },
     Actor { files: &[("events/crowd.yaml", CROWD)], play: |world| Box::pin(crowd(world)) },
     Actor { files: &[("events/keyed.yaml", KEYED)], play: |world| Box::pin(keyed(world)) },
     Actor {
@@ -34,10 +39,19 @@ pub const CAST: [Actor; 8] = [
     Actor { files: HOOK, play: |world| Box::pin(hook(world)) },
 ];
 
+/// The files that every cast has.
+pub const STAGE: Files = &[
+    (
+        "oncue.yaml",
+        "allowHosts: [bank.test]\nworkspaces: [shared]\nmodels: {default: {provider: openai, model: m, secret: KEY}}",
+    ),
+    ("job.js", ""),
+];
+
 const KEYED: &str = "auth: none\nidempotencyKey: ${payload.id}\nconcurrencyKey: k\nscript: job.js\nretry: {}";
 
 /// The runs of `trigger`, once all runs have ended.
-async fn ended(world: &World, trigger: &str) -> Vec<Run> {
+pub async fn ended(world: &World, trigger: &str) -> Vec<Run> {
     world.finish(12 * HOUR).await;
     world.runs().into_iter().filter(|run| run.envelope.trigger == trigger).collect()
 }
@@ -200,7 +214,6 @@ async fn workflow(world: &World) {
 }
 
 const AGENT: Files = &[
-    ("oncue.yaml", "models: {default: {provider: openai, model: m, secret: KEY}}"),
     (
         "recipes/a.yaml",
         "instructions: Go\ntools: [doc_list, workflow_start]\napprove: [workflow_start]\ntriggers: [http: {}]",

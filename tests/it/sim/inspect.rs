@@ -9,6 +9,7 @@ use oncue_engine::run::Run;
 use oncue_engine::subject::RunRef;
 use oncue_model::Json;
 use oncue_model::name::Name;
+use oncue_model::outcome::Status;
 use oncue_model::time::{DAY, HOUR};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -72,6 +73,8 @@ impl World {
             );
             sleep((began.elapsed() / 2).clamp(Duration::from_secs(1), within / 8)).await;
         }
+        // As a reply would, this tells of nothing that a crash could undo.
+        self.shared.sync();
         invariants::assert_none_broken();
     }
 
@@ -82,6 +85,23 @@ impl World {
     /// Lets time pass until every run has ended and been settled.
     pub async fn finish(&self, within: Duration) {
         self.wait(within, || invariants::unfinished() == 0).await
+    }
+
+    /// How many requests to this path have reached the outside.
+    pub fn calls(&self, path: &str) -> usize {
+        self.scripts.requests.lock().iter().filter(|asked| *asked == path).count()
+    }
+
+    /// Starts runs until one completes, and gives its output.
+    pub async fn succeed(&self, path: &str, body: &Value) -> Value {
+        for _ in 0..100 {
+            let id = self.start(path, body).await;
+            self.until(|| self.run(&id).status.has_ended()).await;
+            if self.run(&id).status == Status::Completed {
+                return self.view(&id).await["output"].clone();
+            }
+        }
+        panic!("it never succeeded: {:?}", self.runs().last())
     }
 
     /// Answers the run's question, unless it ends without one.
@@ -105,7 +125,7 @@ impl World {
         let left: Vec<_> = items
             .keys()
             .filter(|key| {
-                !["project/", "schedules/", "workspaces/", "line/"]
+                !["project/", "schedules/", "workspaces/", "documents/", "definitions/", "line/"]
                     .iter()
                     .any(|own| key.partition.starts_with(own))
             })

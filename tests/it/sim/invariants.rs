@@ -24,6 +24,13 @@ pub fn breach(what: String) {
     BROKEN.with_borrow_mut(|broken| broken.push(what));
 }
 
+/// For undoing writes, which goes against the rules.
+pub fn unchecked(undo: impl FnOnce()) {
+    let before = BROKEN.take();
+    undo();
+    BROKEN.set(before);
+}
+
 /// For a script task that begins. The worker of an earlier attempt may not know yet what has been recorded.
 pub fn require_unrecorded(id: &str, attempt: u64, state: &str) {
     let is_recorded =

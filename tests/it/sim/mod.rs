@@ -1,17 +1,25 @@
 //! A deterministic simulation: the same seed gives the same interleaving and the same faults.
 
 mod cast;
+mod clocks;
+mod effects;
+mod fairness;
 mod flow;
+mod half_done;
 mod inspect;
 mod invariants;
 mod process;
 mod providers;
 mod recovery;
+mod rights;
 mod schedules;
 mod scripts;
+mod shared;
+mod stored_revisions;
 mod storm;
 mod workflows;
 mod world;
+mod writers;
 
 use process::Fault;
 pub use world::World;
@@ -48,5 +56,7 @@ fn at_every_write(files: crate::site::Files, faults: &[Fault], scenario: impl As
 fn seeds(usual: u64) -> std::ops::Range<u64> {
     let given = std::env::var("ONCUE_SEEDS").unwrap_or_else(|_| usual.to_string());
     let (from, to) = given.split_once("..").unwrap_or(("0", &given));
-    from.parse().unwrap()..to.parse().unwrap()
+    let seeds = from.parse().unwrap()..to.parse().unwrap();
+    assert!(!std::ops::Range::is_empty(&seeds), "ONCUE_SEEDS names no seed");
+    seeds
 }

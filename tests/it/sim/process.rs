@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use oncue_engine::ports::{
-    Blobs, Clock, Entropy, Expect, Item, Key, ListQuery, Page, Queue, Secrets, Store, Write,
+    Blobs, Clock, Entropy, Expect, Item, Key, ListQuery, Message, Page, Queue, Secrets, Store, Write,
 };
 use oncue_engine::{Error, Result};
 use oncue_model::Time;
@@ -16,7 +16,9 @@ use oncue_model::secret::{Secret, SecretName};
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
-use super::world::Shared;
+use super::invariants;
+use super::rights::Role;
+use super::shared::Shared;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -30,15 +32,27 @@ pub enum Fault {
     Repeated,
     /// The call takes longer than a lease lasts.
     Frozen,
+    /// It happens at once, and the reply takes longer than a lease lasts, so a timeout may drop whatever waits for it.
+    SlowReply,
 }
 
 impl Fault {
-    pub const ALL: [Self; 6] =
-        [Self::CrashBefore, Self::CrashAfter, Self::Refused, Self::Unconfirmed, Self::Repeated, Self::Frozen];
+    pub const ALL: [Self; 7] = [
+        Self::CrashBefore,
+        Self::CrashAfter,
+        Self::Refused,
+        Self::Unconfirmed,
+        Self::Repeated,
+        Self::Frozen,
+        Self::SlowReply,
+    ];
+    /// A store on the process's own disk has no network.
+    pub const LOCAL: [Self; 4] = [Self::CrashBefore, Self::CrashAfter, Self::Refused, Self::Unconfirmed];
 }
 
 pub struct Process {
     pub shared: Arc<Shared>,
+    pub role: Role,
     /// How far its clock is ahead.
     pub skew: Duration,
     pub is_dead: AtomicBool,
@@ -48,9 +62,21 @@ pub struct Process {
 
 impl Process {
     async fn die<T>(&self) -> T {
-        self.is_dead.store(true, Ordering::Relaxed);
+        if !self.is_dead.swap(true, Ordering::Relaxed) {
+            self.shared.note_crash();
+        }
         self.died.notify_waiters();
         std::future::pending().await
+    }
+
+    fn require(&self, is_granted: bool, what: &str) {
+        if !is_granted {
+            invariants::breach(format!("the role of {:?} does not allow {what}", self.role));
+        }
+    }
+
+    fn require_for_blob(&self, action: &str, name: &str) {
+        self.require(self.role.may_use_blob(action, name), &format!("{action} on {name}"));
     }
 
     async fn call<T, F: Future<Output = Result<T>>>(&self, writes: bool, call: impl Fn() -> F) -> Result<T> {
@@ -70,6 +96,12 @@ impl Process {
                 self.shared.plan.lock().frozen += 1;
                 sleep(Duration::from_secs(200)).await;
                 call().await
+            }
+            Some(Fault::SlowReply) => {
+                self.shared.plan.lock().frozen += 1;
+                let reply = call().await;
+                sleep(Duration::from_secs(200)).await;
+                reply
             }
             Some(fault) => {
                 drop(call().await);
@@ -94,11 +126,11 @@ impl Store for Process {
 
     async fn put(&self, item: Item, expect: Expect) -> Result<Write> {
         self.shared.note_write(&item);
-        self.call(true, || self.shared.store.put(item.clone(), expect)).await
+        self.call(true, || self.shared.write(&item.key, self.shared.store.put(item.clone(), expect))).await
     }
 
     async fn delete(&self, key: &Key, expect: Expect) -> Result<Write> {
-        self.call(true, || self.shared.store.delete(key, expect)).await
+        self.call(true, || self.shared.write(key, self.shared.store.delete(key, expect))).await
     }
 
     async fn range(&self, partition: &str, prefix: &str, from: &str, limit: usize) -> Result<Vec<Item>> {
@@ -107,34 +139,43 @@ impl Store for Process {
 
     /// An index that lags lacks entries, and has some that are no longer due.
     async fn due(&self, until: Time, cursor: Option<String>) -> Result<Page<Key>> {
-        let until = if self.shared.mishap() { Time::NEVER } else { until };
+        self.require(self.role.may("dynamodb:Query", &["/index/*"]), "reading what is due");
+        let until = if self.shared.network_mishap() { Time::NEVER } else { until };
         let mut page = self.call(false, || self.shared.store.due(until, cursor.clone())).await?;
-        page.items.retain(|_| !self.shared.mishap());
+        page.items.retain(|_| !self.shared.network_mishap());
         Ok(page)
     }
 
     async fn list(&self, query: &ListQuery) -> Result<Page<Item>> {
+        self.require(self.role.may("dynamodb:Query", &["/index/*"]), "reading a list");
         let mut page = self.call(false, || self.shared.store.list(query)).await?;
         // The positions of runs and inbox items start with their time.
         let lately = format!("{:012x}", (self.now() - Duration::from_secs(60)).millis());
         page.items.retain(|item| {
             item.index.listing.as_ref().is_some_and(|listing| listing.position < lately)
-                || !self.shared.mishap()
+                || !self.shared.network_mishap()
         });
         Ok(page)
     }
 
     async fn sync(&self) -> Result<()> {
-        Ok(())
+        if self.shared.unsynced.is_none() {
+            return Ok(());
+        }
+        self.call(false, || async {
+            self.shared.sync();
+            Ok(())
+        })
+        .await
     }
 }
 
 #[async_trait]
 impl Queue for Process {
-    async fn send(&self, message: String, delay: Duration) -> Result<()> {
+    async fn send(&self, message: Message, delay: Duration) -> Result<()> {
         assert!(delay <= oncue_engine::ports::MAX_DELAY);
-        let (lost, late) = (self.shared.mishap(), self.shared.mishap());
-        if self.shared.mishap() {
+        let (lost, late) = (self.shared.network_mishap(), self.shared.network_mishap());
+        if self.shared.network_mishap() {
             self.shared.queue.send(message.clone(), delay + Duration::from_secs(400)).await?;
         }
         let delay = delay + Duration::from_secs(if late { 150 } else { 0 });
@@ -148,18 +189,22 @@ impl Queue for Process {
 #[async_trait]
 impl Blobs for Process {
     async fn put(&self, name: &str, data: Bytes) -> Result<()> {
+        self.require_for_blob("s3:PutObject", name);
         self.call(true, || self.shared.blobs.put(name, data.clone())).await
     }
 
     async fn get(&self, name: &str) -> Result<Option<Bytes>> {
+        self.require_for_blob("s3:GetObject", name);
         self.call(false, || self.shared.blobs.get(name)).await
     }
 
     async fn delete(&self, name: &str) -> Result<()> {
+        self.require_for_blob("s3:DeleteObject", name);
         self.call(true, || self.shared.blobs.delete(name)).await
     }
 
     async fn delete_folder(&self, folder: &str) -> Result<()> {
+        self.require_for_blob("s3:DeleteObject", folder);
         self.call(true, || self.shared.blobs.delete_folder(folder)).await
     }
 }
@@ -168,6 +213,7 @@ impl Blobs for Process {
 #[async_trait]
 impl Secrets for Process {
     async fn get(&self, _: &Name, _: &SecretName) -> Result<Option<Secret>> {
+        self.require(self.role.may("ssm:GetParameter", &["/projects/*"]), "reading a secret");
         self.admin_token().await
     }
 

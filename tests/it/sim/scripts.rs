@@ -11,7 +11,7 @@ use oncue_model::outcome::{Outcome, Verdict};
 use oncue_runner::StandIn;
 use oncue_script::{Host, Job, Request, Scripts};
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 #[derive(Clone, Debug)]
 pub struct Execution {
@@ -25,6 +25,8 @@ pub struct Pretend {
     pub executions: Mutex<Vec<Execution>>,
     /// The length of the conversation at each.
     pub model_calls: Mutex<Vec<usize>>,
+    /// The path of each request that has reached the outside.
+    pub requests: Mutex<Vec<String>>,
 }
 
 #[async_trait]
@@ -50,6 +52,9 @@ impl Scripts for Pretend {
                 return Ok(answer);
             }
         }
+        if let Some(path) = params["increment"].as_str() {
+            increment(host, path, told("padding") as usize).await?;
+        }
         tokio::time::sleep(Duration::from_secs(told("seconds"))).await;
         if attempt <= told("killed") {
             return Err(io::Error::other("killed"));
@@ -62,12 +67,35 @@ impl Scripts for Pretend {
     }
 }
 
+/// Adds one to the number in a document, as a careful script would.
+async fn increment(host: &dyn Host, path: &str, padding: usize) -> io::Result<()> {
+    let call = |name: &str, params: Value| {
+        host.answer(Request::Tool { name: name.into(), params: Json::of(&params) })
+    };
+    loop {
+        let read: Value = call("doc_read", json!({"path": path})).await?.output.read()?;
+        let count: u64 = read["content"].as_str().map_or(0, |text| text.trim().parse().unwrap());
+        let content = format!("{}{}", count + 1, " ".repeat(padding));
+        let version = read["version"].as_u64().unwrap_or(0);
+        if call("doc_write", json!({"path": path, "content": content, "ifVersion": version})).await?.outcome
+            == Outcome::Success
+        {
+            return Ok(());
+        }
+    }
+}
+
 /// What every agent does before it answers.
 pub const AGENT_CALLS: [(&str, &str); 2] = [("doc_list", "{}"), ("workflow_start", r#"{"name":"errand"}"#)];
 
 impl StandIn for Pretend {
-    fn reply(&self, _: http::Request<Bytes>) -> Result<http::Response<Bytes>, String> {
-        Ok(http::Response::default())
+    /// `/flaky` fails the first time.
+    fn reply(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>, String> {
+        let path = request.uri().path().to_owned();
+        let mut requests = self.requests.lock();
+        let status = if path.ends_with("/flaky") && !requests.contains(&path) { 503 } else { 200 };
+        requests.push(path);
+        Ok(http::Response::builder().status(status).body(Bytes::new()).unwrap())
     }
 
     fn say(&self, conversation: &[Message]) -> Result<(String, Vec<ToolCall>), String> {

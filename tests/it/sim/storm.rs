@@ -7,14 +7,16 @@ use oncue_model::time::HOUR;
 
 use parking_lot::Mutex;
 
-use super::cast::CAST;
+use super::cast::{CAST, STAGE};
+use super::shared::Host;
 use super::{World, seeds, simulate};
 
 #[derive(Debug, PartialEq)]
 struct Played {
     faults: usize,
+    lost_writes: usize,
     runs: usize,
-    /// For three crashes in a row.
+    /// For three crashes in a row, or one under `onCrash: fail`.
     given_up: usize,
     /// A digest of every write, in its order.
     trace: u64,
@@ -25,10 +27,13 @@ fn play(seed: u64) -> Played {
     let count = rng.usize(1..=3);
     let mut cast = rng.choose_multiple(CAST.iter(), count);
     rng.shuffle(&mut cast);
-    let files: Vec<_> = cast.iter().flat_map(|actor| actor.files).copied().chain([("job.js", "")]).collect();
+    let files: Vec<_> = cast.iter().flat_map(|actor| actor.files).chain(STAGE).copied().collect();
+    let host = if seed % 4 == 3 { Host::Local } else { Host::Aws };
     simulate(async {
-        let world = World::running(seed, &files).await;
-        world.disturb([0.01, 0.03, 0.06, 0.1][rng.usize(..4)]);
+        let world = World::running_on(host, seed, &files).await;
+        // A crash of the local host ends all that is going on, so fewer are needed.
+        let rates = if host == Host::Local { [0.005, 0.01, 0.02, 0.03] } else { [0.01, 0.03, 0.06, 0.1] };
+        world.disturb(rates[rng.usize(..4)]);
         join_all(cast.iter().map(|actor| (actor.play)(&world))).await;
         world.finish(12 * HOUR).await;
         let runs = world.runs();
@@ -42,11 +47,17 @@ fn play(seed: u64) -> Played {
         let plan = world.shared.plan.lock();
         Played {
             faults: plan.injected,
+            lost_writes: plan.lost_writes,
             runs: runs.len(),
             given_up: runs.iter().filter(|run| run.status == Status::Failed).count(),
             trace: plan.trace,
         }
     })
+}
+
+/// Unoptimised, a storm needs more stack than a test has.
+fn player() -> std::thread::Builder {
+    std::thread::Builder::new().stack_size(8 << 20)
 }
 
 /// Plays on every core, and names each seed that fails.
@@ -61,9 +72,7 @@ fn play_all(seeds: std::ops::Range<u64>) {
     };
     let failed: Vec<_> = std::thread::scope(|scope| {
         let cores = 0..std::thread::available_parallelism().unwrap().get();
-        let threads: Vec<_> = cores
-            .map(|_| std::thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, work).unwrap())
-            .collect();
+        let threads: Vec<_> = cores.map(|_| player().spawn_scoped(scope, work).unwrap()).collect();
         threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
     });
     assert!(
@@ -76,20 +85,22 @@ fn play_all(seeds: std::ops::Range<u64>) {
         (all.into_inner(), |all: &[Played], of: fn(&Played) -> usize| all.iter().map(of).sum::<usize>());
     let (runs, given_up) = (sum(&all, |played| played.runs), sum(&all, |played| played.given_up));
     println!(
-        "{} seeds, {} faults, {runs} runs, {given_up} given up",
+        "{} seeds, {} faults, {} unsynced writes lost, {runs} runs, {given_up} given up",
         all.len(),
-        sum(&all, |played| played.faults)
+        sum(&all, |played| played.faults),
+        sum(&all, |played| played.lost_writes)
     );
     assert!(all.len() < 100 || given_up * 10 < runs, "too few runs got to show anything");
 }
 
 #[test]
 fn a_seed_replays_exactly() {
-    (0..20).for_each(|seed| assert_eq!(play(seed), play(seed), "seed {seed}"));
+    let compare = || (0..20).for_each(|seed| assert_eq!(play(seed), play(seed), "seed {seed}"));
+    player().spawn(compare).unwrap().join().unwrap();
 }
 
 #[test]
-fn no_promise_is_broken() {
+fn no_promise_is_broken_in_a_hundred_seeds() {
     play_all(seeds(100));
 }
 

@@ -151,10 +151,11 @@ fn a_loop_of_waits_gets_each_racing_delivery_once() {
 fn a_workspace_keeps_little_that_is_dead() {
     use oncue_engine::workspace::{Content, Kind};
     simulate(async {
-        let engine = World::new(0, &[]);
+        let engine = World::new(0, &[("oncue.yaml", "workspaces: [logs]")]);
         let (world, engine) = (engine.clone(), engine.publish().await);
         let file = |size| Some(Content { kind: Kind::File, modified: 0, bytes: vec![7; size].into() });
-        let workspace = engine.documents(&"default".parse().unwrap());
+        let project = engine.project(&"default".parse().unwrap()).await.unwrap();
+        let workspace = engine.workspace(&project, &"logs".parse().unwrap());
         for n in 0..200 {
             let large = (n < 100).then(|| ("large".parse().unwrap(), file(100_000)));
             let changes = large.into_iter().chain([(format!("log{n}").parse().unwrap(), file(n + 1))]);

@@ -1,124 +1,64 @@
 //! The real engine and executor on ports in memory, with a virtual clock, seeded randomness and faults.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use oncue_engine::ports::{Item, Ports};
+use oncue_engine::fleet::Seat;
+use oncue_engine::lanes::Places;
+use oncue_engine::lifecycle::LEASE;
+use oncue_engine::ports::Ports;
 use oncue_engine::worker::{Shift, Worker};
 use oncue_engine::{Engine, Error, Result, Tuning};
-use oncue_local::MemoryQueue;
-use oncue_model::Time;
 use oncue_model::bundle::Bundle;
 use oncue_model::project::Project;
-use oncue_model::secret::Secret;
 use oncue_model::time::{DAY, MINUTE};
 use oncue_runner::Runner;
 use oncue_runner::shell::Shell;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::time::{Instant, sleep};
+use tokio::sync::OnceCell;
+use tokio::time::{sleep, timeout};
 
 use super::invariants;
-use super::process::{Fault, Process};
+use super::process::Process;
+use super::rights::Role;
 use super::scripts::Pretend;
+use super::shared::{Host, Shared};
 use crate::site::Files;
-use oncue_local::memory::{MemoryBlobs, MemoryStore};
 
-/// 2027-01-01T00:00:00Z.
-const BEGINNING: i64 = 1_798_761_600_000;
-const PROCESSES: usize = 4;
+/// On AWS, of each role.
+const PROCESSES: usize = 2;
+/// API Gateway gives up on a request after this.
+const REQUEST_LIMIT: Duration = Duration::from_secs(30);
+const UNLIMITED: Places = Places { total: usize::MAX, reserved: 0 };
 
-#[derive(Default)]
-pub struct Plan {
-    /// How likely each call is to meet a fault.
-    pub rate: f64,
-    /// The number of the write that meets this fault.
-    pub at_write: Option<(usize, Fault)>,
-    pub writes: usize,
-    pub calls: usize,
-    /// Of the items read and written.
-    pub bytes: usize,
-    pub injected: usize,
-    pub frozen: usize,
-    /// Nothing runs, as in an outage.
-    pub down: bool,
-    /// Models are called for real.
-    pub online: bool,
-    /// Nothing is left but to wait for expiry, so the sweep comes once a day.
-    pub quiet: bool,
-    /// Of every write so far.
-    pub trace: u64,
+struct Running {
+    process: Arc<Process>,
+    engine: Arc<Engine>,
+    router: OnceLock<axum::Router>,
+    /// The local host takes back its runs before it does anything else.
+    recovered: OnceCell<()>,
 }
-
-pub struct Shared {
-    pub store: MemoryStore,
-    pub blobs: MemoryBlobs,
-    pub queue: MemoryQueue,
-    pub secret: Mutex<Secret>,
-    pub rng: Mutex<fastrand::Rng>,
-    pub plan: Mutex<Plan>,
-    began: Instant,
-}
-
-impl Shared {
-    pub fn now(&self) -> Time {
-        Time::from_millis(BEGINNING) + self.began.elapsed()
-    }
-
-    pub fn note_write(&self, item: &Item) {
-        let (mut plan, mut hasher) = (self.plan.lock(), DefaultHasher::new());
-        (plan.trace, &item.key, item.version, item.data.len()).hash(&mut hasher);
-        (plan.trace, plan.bytes) = (hasher.finish(), plan.bytes + item.data.len());
-    }
-
-    pub fn mishap(&self) -> bool {
-        let mut plan = self.plan.lock();
-        let happens = plan.rate > 0.0 && self.rng.lock().f64() < plan.rate;
-        plan.injected += usize::from(happens);
-        happens
-    }
-
-    /// How long the next call to a port takes, and what goes wrong with it.
-    pub fn next_call(&self, writes: bool) -> (Option<Duration>, Option<Fault>) {
-        let random = self.mishap().then(|| self.rng.lock().choice(Fault::ALL)).flatten();
-        let mut plan = self.plan.lock();
-        plan.calls += 1;
-        plan.writes += usize::from(writes);
-        let planned =
-            plan.at_write.filter(|(number, _)| writes && *number == plan.writes).map(|(_, fault)| fault);
-        ((plan.rate > 0.0).then(|| Duration::from_millis(self.rng.lock().u64(..20))), planned.or(random))
-    }
-}
-
-/// With intake's routes and the API's, once they are needed.
-type Running = (Arc<Process>, Arc<Engine>, Arc<[OnceLock<axum::Router>; 2]>);
 
 #[derive(Clone)]
 pub struct World {
     pub shared: Arc<Shared>,
     pub scripts: Arc<Pretend>,
     bundle: Arc<Mutex<Bundle>>,
-    processes: Arc<Mutex<Vec<Running>>>,
+    processes: Arc<Mutex<Vec<Arc<Running>>>>,
 }
 
 impl World {
     pub fn new(seed: u64, files: Files) -> Self {
-        let shared = Shared {
-            store: MemoryStore::default(),
-            blobs: MemoryBlobs::default(),
-            queue: MemoryQueue::default(),
-            secret: Mutex::new("secret".into()),
-            rng: Mutex::new(fastrand::Rng::with_seed(seed)),
-            plan: Mutex::default(),
-            began: Instant::now(),
-        };
-        *shared.store.observer.lock() = Some(invariants::observer());
+        Self::on(Host::Aws, seed, files)
+    }
+
+    pub fn on(host: Host, seed: u64, files: Files) -> Self {
         let world = Self {
-            shared: Arc::new(shared),
+            shared: Arc::new(Shared::new(seed, host)),
             scripts: Arc::default(),
             bundle: Arc::default(),
             processes: Arc::default(),
@@ -129,28 +69,47 @@ impl World {
 
     /// A published project, with its workers and its sweep going.
     pub async fn running(seed: u64, files: Files<'_>) -> Self {
-        let world = Self::new(seed, files);
-        world.publish().await;
-        world.shared.plan.lock().writes = 0;
+        Self::running_on(Host::Aws, seed, files).await
+    }
+
+    pub async fn running_on(host: Host, seed: u64, files: Files<'_>) -> Self {
+        let world = Self::on(host, seed, files).swept().await;
         tokio::spawn(world.clone().take_messages());
-        tokio::spawn(world.clone().sweep_every_minute());
         world
+    }
+
+    /// Like [`Self::running`], with no more than this many workers, each of which takes one batch at a time.
+    pub async fn with_fleet(workers: usize, files: Files<'_>) -> Self {
+        let world = Self::new(0, files).swept().await;
+        tokio::spawn(world.clone().take_batches(workers));
+        world
+    }
+
+    async fn swept(self) -> Self {
+        self.publish().await;
+        self.shared.sync();
+        self.shared.plan.lock().writes = 0;
+        tokio::spawn(self.clone().sweep_every_minute());
+        self
     }
 
     /// From now on, this share of calls meets a fault, and the clocks differ.
     pub fn disturb(&self, rate: f64) {
         self.shared.plan.lock().rate = rate;
-        self.processes.lock().clear();
+        if self.shared.host() == Host::Aws {
+            self.processes.lock().clear();
+        }
     }
 
     /// Does `work` on the side. A panic, or an error that no injected fault explains, is a breach.
     fn in_background<F: Future<Output = Result<()>> + Send>(
         &self,
+        role: Role,
         work: impl FnOnce(Self, Arc<Engine>) -> F + Send + 'static,
     ) {
         let world = self.clone();
         tokio::spawn(async move {
-            match AssertUnwindSafe(world.on_a_process(|engine| work(world.clone(), engine)))
+            match AssertUnwindSafe(world.as_role(role, |running| work(world.clone(), running.engine.clone())))
                 .catch_unwind()
                 .await
             {
@@ -175,18 +134,27 @@ impl World {
         let bundle = self.bundle.lock().clone();
         let (project, problems) = Project::compile(bundle.id(), bundle);
         assert_eq!(problems, []);
-        let project = &project;
+        self.publish_unchecked(&project).await
+    }
+
+    /// As an earlier version would have, which found no fault with it.
+    pub async fn publish_unchecked(&self, project: &Project) -> Arc<Engine> {
         let publish = |engine: Arc<Engine>| async move {
             engine.publish(project).await?;
             engine.reconcile(project.name(), &Shift::default()).await.map(|()| engine)
         };
-        self.insist(publish).await
+        self.insist_as(Role::Unlimited, |running| publish(running.engine.clone())).await
     }
 
-    fn spawn(&self) -> Running {
-        let skew = if self.shared.plan.lock().rate > 0.0 { self.pick(3000) } else { 0 };
+    fn spawn(&self, role: Role) -> Arc<Running> {
+        let skew = if self.shared.plan.lock().rate > 0.0 && self.shared.host() == Host::Aws {
+            self.pick(3000)
+        } else {
+            0
+        };
         let process = Arc::new(Process {
             shared: self.shared.clone(),
+            role,
             skew: Duration::from_millis(skew),
             is_dead: Default::default(),
             died: Default::default(),
@@ -200,51 +168,76 @@ impl World {
             clock: process.clone(),
             entropy: process.clone(),
         };
-        (
-            process,
-            Arc::new(Engine::new(
-                ports,
-                Tuning {
-                    revision_ttl: Duration::from_secs(2),
-                    secret_ttl: Duration::from_secs(30),
-                    documents: true,
-                },
-            )),
-            Arc::default(),
-        )
-    }
-
-    /// Does `work` in one of the processes. `None` if that process dies first.
-    pub async fn on_a_process<T, F: Future<Output = T>>(
-        &self,
-        work: impl FnOnce(Arc<Engine>) -> F,
-    ) -> Option<T> {
-        let (process, engine, _) = {
-            let mut processes = self.processes.lock();
-            processes.retain(|(process, ..)| !process.is_dead.load(Ordering::Relaxed));
-            processes.resize_with(PROCESSES, || self.spawn());
-            processes[self.shared.rng.lock().usize(..PROCESSES)].clone()
+        let tuning = Tuning {
+            revision_ttl: Duration::from_secs(2),
+            secret_ttl: Duration::from_secs(30),
+            documents: role.has_documents(),
+            patience: LEASE,
         };
-        tokio::select! {
-            biased;
-            () = process.died.notified() => None,
-            done = work(engine) => Some(done),
-        }
+        Arc::new(Running {
+            process,
+            engine: Arc::new(Engine::new(ports, tuning)),
+            router: OnceLock::new(),
+            recovered: OnceCell::new(),
+        })
     }
 
-    fn router(&self, engine: Arc<Engine>, path: &str) -> axum::Router {
-        let is_webhook = ["/events/", "/webhooks/"].iter().any(|start| path.starts_with(start));
-        let processes = self.processes.lock();
-        let (.., routers) = processes.iter().find(|(_, own, _)| Arc::ptr_eq(own, &engine)).unwrap();
-        routers[usize::from(is_webhook)]
-            .get_or_init(|| if is_webhook { oncue_web::intake(engine) } else { oncue_web::api(engine) })
-            .clone()
+    /// One of the living processes that have this role.
+    fn process(&self, role: Role) -> Arc<Running> {
+        let (role, count) =
+            if self.shared.host() == Host::Local { (Role::Unlimited, 1) } else { (role, PROCESSES) };
+        let mut processes = self.processes.lock();
+        processes.retain(|running| !running.process.is_dead.load(Ordering::Relaxed));
+        let number = self.shared.rng.lock().usize(..count);
+        let found = processes.iter().filter(|running| running.process.role == role).nth(number).cloned();
+        found.unwrap_or_else(|| processes.push_mut(self.spawn(role)).clone())
+    }
+
+    /// Does `work` in a process of this role. `None` if that process dies first.
+    async fn as_role<T, F: Future<Output = T>>(
+        &self,
+        role: Role,
+        work: impl FnOnce(Arc<Running>) -> F,
+    ) -> Option<T> {
+        let running = self.process(role);
+        let is_local = self.shared.host() == Host::Local;
+        let recover = || async { while is_local && running.engine.recover().await.is_err() {} };
+        let recover_and_work = async {
+            running.recovered.get_or_init(recover).await;
+            Box::pin(work(running.clone())).await
+        };
+        let done = tokio::select! {
+            biased;
+            () = running.process.died.notified() => None,
+            done = Box::pin(recover_and_work) => Some(done),
+        };
+        if done.is_none() && is_local {
+            self.restart();
+        }
+        done
+    }
+
+    fn restart(&self) {
+        let is_up =
+            self.processes.lock().iter().any(|running| !running.process.is_dead.load(Ordering::Relaxed));
+        if !is_up {
+            self.process(Role::Unlimited);
+            self.in_background(Role::Unlimited, async |_, _| Ok(()));
+        }
     }
 
     /// Tries `work` until it succeeds, as a sender does.
     pub async fn insist<T, F: Future<Output = Result<T>>>(&self, work: impl Fn(Arc<Engine>) -> F) -> T {
+        self.insist_as(Role::Worker, |running| work(running.engine.clone())).await
+    }
+
+    async fn insist_as<T, F: Future<Output = Result<T>>>(
+        &self,
+        role: Role,
+        work: impl Fn(Arc<Running>) -> F,
+    ) -> T {
         for _ in 0..1000 {
-            match self.on_a_process(&work).await {
+            match self.as_role(role, &work).await {
                 Some(Ok(done)) => return done,
                 Some(Err(error)) if !matches!(error, oncue_engine::Error::Unavailable(_)) => {
                     panic!("{error}")
@@ -263,22 +256,34 @@ impl World {
     }
 
     pub async fn send(&self, request: http::Request<Vec<u8>>) -> (u16, Value) {
-        self.insist(|engine| {
-            let (mut router, request) =
-                (self.router(engine, request.uri().path()), request.clone().map(axum::body::Body::from));
-            async move {
-                let Ok(response) = lambda_http::Service::call(&mut router, request).await;
-                let status = response.status().as_u16();
-                let body = axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap();
-                let reply = (status, serde_json::from_slice(&body).unwrap_or_default());
-                if status < 500 {
-                    Ok(reply)
-                } else {
-                    Err(oncue_engine::Error::Unavailable(status.to_string()))
-                }
-            }
+        self.insist_as(role_for(&request), |running| async {
+            let reply = self.serve(running, request.clone()).await;
+            reply.filter(|(status, _)| *status < 500).ok_or_else(|| Error::Unavailable("no reply".into()))
         })
         .await
+    }
+
+    /// Sends it once. `None` if there is no reply.
+    pub async fn send_once(&self, path: &str, body: &Value) -> Option<(u16, Value)> {
+        let request = http::Request::post(path).header("authorization", "Bearer secret");
+        let request = request.body(body.to_string().into_bytes()).unwrap();
+        self.as_role(role_for(&request), |running| self.serve(running, request)).await.flatten()
+    }
+
+    /// Half of the senders hang up on a slow request, which drops it wherever it is.
+    async fn serve(&self, running: Arc<Running>, request: http::Request<Vec<u8>>) -> Option<(u16, Value)> {
+        let routes = match running.process.role {
+            Role::Intake => oncue_web::intake,
+            Role::Api => oncue_web::api,
+            _ => oncue_web::all,
+        };
+        let mut router = running.router.get_or_init(|| routes(running.engine.clone())).clone();
+        let patience = if self.pick(2) == 0 { REQUEST_LIMIT } else { DAY };
+        let reply = lambda_http::Service::call(&mut router, request.map(axum::body::Body::from));
+        let Ok(response) = timeout(patience, reply).await.ok()?;
+        let status = response.status().as_u16();
+        let body = axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap();
+        Some((status, serde_json::from_slice(&body).unwrap_or_default()))
     }
 
     pub async fn post(&self, path: &str, body: &Value) -> (u16, Value) {
@@ -307,13 +312,38 @@ impl World {
 
     async fn take_messages(self) {
         loop {
-            let message = self.shared.queue.receive().await;
+            let message = self.shared.queue.receive(UNLIMITED).await.body.clone();
             if !self.shared.plan.lock().down {
-                self.in_background(async move |world, engine| {
+                self.in_background(Role::Worker, async move |world, engine| {
                     world.worker(engine).handle(&message, &world.shift()).await
                 });
             }
         }
+    }
+
+    async fn take_batches(self, workers: usize) {
+        let free = Arc::new(tokio::sync::Semaphore::new(workers));
+        loop {
+            let worker = free.clone().acquire_owned().await.unwrap();
+            let mut batch = vec![self.shared.queue.receive(UNLIMITED).await.body.clone()];
+            let more = std::iter::from_fn(|| self.shared.queue.receive(UNLIMITED).now_or_never());
+            batch.extend(more.take(9).map(|message| message.body.clone()));
+            self.in_background(Role::Worker, async move |world, engine| {
+                let _busy = worker;
+                let seat = Seat::among(workers, &engine);
+                let shift = world.shift().on(seat.clone());
+                let worker = world.worker(engine.clone());
+                let handled = futures_util::future::try_join_all(
+                    batch.iter().map(|message| worker.handle(message, &shift)),
+                );
+                seat.occupy(&engine, handled).await.map(drop)
+            });
+        }
+    }
+
+    /// Sweeps now, out of turn.
+    pub fn sweep(&self) {
+        self.in_background(Role::Cron, async |world, engine| engine.sweep(&world.shift()).await.map(drop));
     }
 
     /// The store lets items outlive their expiry by a day.
@@ -327,8 +357,13 @@ impl World {
             if !self.shared.plan.lock().down
                 && self.shared.store.next_due().is_some_and(|due| due <= self.shared.now() + MINUTE)
             {
-                self.in_background(async |world, engine| engine.sweep(&world.shift()).await.map(drop));
+                self.sweep();
             }
         }
     }
+}
+
+fn role_for(request: &http::Request<Vec<u8>>) -> Role {
+    let is_webhook = ["/events/", "/webhooks/"].iter().any(|start| request.uri().path().starts_with(start));
+    if is_webhook { Role::Intake } else { Role::Api }
 }

@@ -15,6 +15,7 @@ pub use rules::*;
 pub use store::*;
 
 use crate::Result;
+use crate::lanes::Lane;
 
 #[derive(Clone)]
 pub struct Ports {
@@ -30,10 +31,19 @@ pub struct Ports {
 /// The longest delay that a queue must support.
 pub const MAX_DELAY: Duration = Duration::from_secs(900);
 
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Message {
+    pub body: String,
+    /// Lanes take turns. A message without one asks for brief bookkeeping, and should not wait behind them.
+    pub lane: Option<Lane>,
+    /// It is for work that has waited before. Within a lane, such messages and the others take turns.
+    pub is_wake_up: bool,
+}
+
 /// A message may be lost, late or doubled.
 #[async_trait]
 pub trait Queue: Send + Sync {
-    async fn send(&self, message: String, delay: Duration) -> Result<()>;
+    async fn send(&self, message: Message, delay: Duration) -> Result<()>;
 }
 
 /// Bytes under names with `/` between their parts. A blob is durable once `put` returns.

@@ -61,8 +61,10 @@ impl Engine {
                 backfilled.next = Some(Rfc3339(tick));
                 break;
             }
-            let start =
-                Start { claim: Claim::Backfill, invoker: Some(invoker.clone()), ..defined.tick(tick) };
+            let mut start = Start { claim: Claim::Backfill, ..defined.tick(tick) };
+            // The caller chooses only which ticks run. Each is the schedule's own: it may do what it would have
+            // on time, and the caller gains no right to read it.
+            start.action.run_as = Some(invoker.id.clone());
             let dispatched = self.fire(defined, start, Turn::InOrder, &mut firing).await?;
             backfilled.runs.push(BackfilledTick {
                 scheduled_at: Rfc3339(tick),

@@ -3,6 +3,7 @@
 use oncue_model::envelope::{RunId, Source};
 use oncue_model::outcome::SkipReason;
 use oncue_model::schedule::Overlap;
+use oncue_model::timetable::Written;
 use oncue_model::{Json, Time};
 
 use super::Defined;
@@ -57,7 +58,13 @@ impl Defined<'_> {
 
     pub(super) fn tick(&self, at: Time) -> Start {
         let mut start = self.start(at, self.schedule.payload.clone());
-        start.keys.idempotency = Some(format!("{}@{at}", start.trigger));
+        // An `at` that is deleted and created again is meant to fire again.
+        let is_once =
+            self.schedule.timetable().is_some_and(|timetable| matches!(timetable.written, Written::At(_)));
+        let generation =
+            self.schedule.trigger.generation.as_ref().filter(|generation| is_once && !generation.is_empty());
+        let generation = generation.map(|generation| format!("#{generation}")).unwrap_or_default();
+        start.keys.idempotency = Some(format!("{}@{at}{generation}", start.trigger));
         Start { claim: Claim::Tick, ..start }
     }
 }

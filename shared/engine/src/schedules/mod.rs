@@ -15,6 +15,7 @@ use oncue_model::schedule::Schedule;
 use serde::{Deserialize, Serialize};
 pub use tick::Waker;
 
+use crate::definitions::RunTimeDefinition;
 use crate::{Error, Result};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,12 +30,24 @@ pub struct Defined<'a> {
     pub project: &'a Project,
     pub name: &'a Name,
     pub schedule: &'a Schedule,
+    /// Of a definition that was written at run time.
+    edition: u64,
 }
 
 impl<'a> Defined<'a> {
-    pub fn find(project: &'a Project, name: &str) -> Result<Self> {
-        let found =
-            project.schedules.get_key_value(name).map(|(name, schedule)| Self { project, name, schedule });
+    /// `written` is what [`Engine::run_time_definition`](crate::Engine::run_time_definition) gives for the name.
+    pub fn find(project: &'a Project, name: &str, written: Option<&'a RunTimeDefinition>) -> Result<Self> {
+        let found = match written {
+            Some(RunTimeDefinition { name, definition, edition }) => {
+                definition.schedule().map(|schedule| Self { project, name, schedule, edition: *edition })
+            }
+            None => project.schedules.get_key_value(name).map(|(name, schedule)| Self {
+                project,
+                name,
+                schedule,
+                edition: 0,
+            }),
+        };
         found.ok_or_else(|| Error::NotFound(format!("there is no schedule `{name}`")))
     }
 

@@ -1,8 +1,8 @@
 //! Schedules whose clock, or source, is an operator's own EventBridge rule.
 
 use oncue_model::name::Name;
-use oncue_model::project::Project;
-use oncue_model::schedule::Clock;
+use oncue_model::project::{Folder, Project};
+use oncue_model::schedule::{Clock, Schedule};
 use oncue_model::{Json, Time};
 use serde::{Deserialize, Serialize};
 
@@ -19,9 +19,29 @@ const BINDINGS: &str = "rules";
 struct Binding {
     rule: String,
     schedule: ScheduleRef,
+    /// Its schedule was written at run time, and is part of no revision.
+    #[serde(default)]
+    run_time: bool,
 }
 
 impl Record for Binding {}
+
+impl Binding {
+    fn of(name: ScheduleRef, schedule: &Schedule) -> Option<Self> {
+        match &schedule.clock {
+            Clock::Rule(rule) if schedule.trigger.enabled => Some(Self {
+                rule: rule.clone(),
+                schedule: name,
+                run_time: schedule.trigger.generation.is_some(),
+            }),
+            _ => None,
+        }
+    }
+}
+
+fn key(schedule: &ScheduleRef) -> Key {
+    Key::new(BINDINGS, format!("{}/{}", schedule.project, schedule.name))
+}
 
 #[derive(Deserialize)]
 struct Event {
@@ -39,32 +59,38 @@ impl Engine {
 
     /// Records the rules that `project` follows. Without a project, there are none.
     pub(crate) async fn reconcile_bindings(&self, name: &Name, project: Option<&Project>) -> Result<()> {
-        let schedules = project
-            .into_iter()
-            .flat_map(|project| &project.schedules)
-            .filter(|(_, schedule)| schedule.trigger.enabled);
-        let wanted = schedules.filter_map(|(schedule, defined)| match &defined.clock {
-            Clock::Rule(rule) => Some(Binding {
-                rule: rule.clone(),
-                schedule: ScheduleRef { project: name.clone(), name: schedule.clone() },
-            }),
-            Clock::Timetable(_) => None,
-        });
+        let wanted =
+            project.into_iter().flat_map(|project| &project.schedules).filter_map(|(own, schedule)| {
+                Binding::of(ScheduleRef { project: name.clone(), name: own.clone() }, schedule)
+            });
         let (wanted, stored): (Vec<_>, _) = (wanted.collect(), self.bindings(&format!("{name}/")).await?);
         for binding in wanted.iter().filter(|binding| stored.iter().all(|stored| stored.value != **binding)) {
-            self.put(
-                Key::new(BINDINGS, format!("{name}/{}", binding.schedule.name)),
-                binding.clone(),
-                Expect::Anything,
-            )
-            .await?;
+            self.put(key(&binding.schedule), binding.clone(), Expect::Anything).await?;
         }
         for binding in
             stored.iter().filter(|stored| wanted.iter().all(|binding| binding.schedule != stored.schedule))
         {
-            self.delete(&binding.key).await?;
+            let stands_apart = |project: &Project| {
+                binding.run_time && !project.schedules.contains_key(&binding.schedule.name)
+            };
+            if !project.is_some_and(stands_apart) {
+                self.delete(&binding.key).await?;
+            }
         }
         Ok(())
+    }
+
+    /// Records the rule that a run-time schedule follows, if any. Without `schedule`, it has been deleted.
+    pub(super) async fn bind_run_time_schedule(
+        &self,
+        name: &ScheduleRef,
+        schedule: Option<&Schedule>,
+    ) -> Result<()> {
+        match schedule.and_then(|schedule| Binding::of(name.clone(), schedule)) {
+            Some(binding) => self.put(key(name), binding, Expect::Anything).await.map(drop),
+            None if self.get::<Binding>(&key(name)).await?.is_some() => self.delete(&key(name)).await,
+            None => Ok(()),
+        }
     }
 
     /// Starts the schedules that follow the rule which sent `json`, and tells how many there were.
@@ -96,9 +122,9 @@ impl Engine {
             None => false,
         };
         let project = if is_meant { self.live_project(&binding.schedule.project).await? } else { None };
-        let Some(defined) =
-            project.as_ref().and_then(|project| Defined::find(project, &binding.schedule.name).ok())
-        else {
+        let Some(project) = project else { return Ok(false) };
+        let written = self.run_time_definition(&project, Folder::Schedules, &binding.schedule.name).await?;
+        let Ok(defined) = Defined::find(&project, &binding.schedule.name, written.as_deref()) else {
             return Ok(false);
         };
         let mut start =

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use oncue_model::Time;
+use oncue_model::name::Name;
 use oncue_model::outcome::SkipReason;
-use oncue_model::project::Project;
+use oncue_model::project::{Folder, Project};
 use oncue_model::schedule::{CatchUp, Overlap, Schedule};
 use oncue_model::timetable::{Timetable, Written};
 
@@ -12,7 +13,8 @@ use super::cursor::Cursor;
 use super::fire::{Firing, Turn};
 use super::{Defined, ScheduleRef};
 use crate::records::Saved;
-use crate::{Engine, Result};
+use crate::start::Claim;
+use crate::{Engine, Error, Result};
 
 /// A tick that is later than this was missed.
 const LATE: Duration = Duration::from_secs(300);
@@ -79,6 +81,8 @@ impl Engine {
         // A cached revision may be older than the cursor.
         match self.live_project(&schedule.project).await? {
             Some(project) => self.tick_in(&project, schedule, waker).await,
+            // A run has written it while its project was being destroyed.
+            None if cursor.generation.is_some() => self.delete_unchanged(&cursor).await.map(drop),
             None => Ok(()),
         }
     }
@@ -89,11 +93,13 @@ impl Engine {
         mut cursor: Saved<Cursor>,
         waker: Waker,
     ) -> Result<()> {
+        let timetable = cursor.timetable()?;
+        let was_ahead =
+            self.update(&mut cursor, |cursor, now| cursor.rewind(timetable.as_ref(), now)).await?;
         // Any other message is a double, and must not start a second chain of them.
-        if matches!(waker, Waker::Timer(tick) if Some(tick) != cursor.next) {
+        if !was_ahead && matches!(waker, Waker::Timer(tick) if Some(tick) != cursor.next) {
             return Ok(());
         }
-        let timetable = cursor.timetable()?;
         let postpone = |cursor: &mut Cursor, now| {
             let is_due = cursor.due.is_some_and(|due| due <= now);
             cursor.due = cursor.due_time(now);
@@ -116,8 +122,19 @@ impl Engine {
             return Ok(());
         }
         let mut firing = Firing::after(&cursor.open);
-        let defined =
-            Defined::find(project, &schedule.name).ok().filter(|defined| defined.schedule.trigger.enabled);
+        // The ticks of a schedule that cannot be read stay due.
+        project.require_readable_settings().map_err(Error::Unreadable)?;
+        let written = self.run_time_definition(project, Folder::Schedules, &schedule.name).await?;
+        let defined = Defined::find(project, &schedule.name, written.as_deref()).ok();
+        if cursor.generation.is_some()
+            && defined.is_none_or(|defined| {
+                written.is_some() && defined.schedule.trigger.generation != cursor.generation
+            })
+        {
+            // Its schedule has been deleted. One that has the name now gets a cursor of its own.
+            return if defined.is_none() { self.delete_unchanged(&cursor).await.map(drop) } else { Ok(()) };
+        }
+        let defined = defined.filter(|defined| defined.schedule.trigger.enabled);
         firing.paused = self.is_paused(&cursor, waker).await?;
         if let Some(defined) = defined.filter(|_| !firing.paused) {
             let mut ticks = due_ticks(&timetable, defined.schedule, cursor.through, now);
@@ -126,7 +143,11 @@ impl Engine {
                 ticks.drain(..ticks.len().saturating_sub(1));
             }
             for (number, (tick, turn)) in (1..).zip(ticks) {
-                match self.fire(defined, defined.tick(tick), turn, &mut firing).await {
+                let mut start = defined.tick(tick);
+                if cursor.rewound_from.is_some_and(|ahead| tick <= ahead) {
+                    start.claim = Claim::Backfill;
+                }
+                match self.fire(defined, start, turn, &mut firing).await {
                     Err(error) if error.is_transient() => return Err(error),
                     Err(error) => tracing::error!(?schedule, %tick, %error, "a tick was refused"),
                     Ok(_) => {}
@@ -159,6 +180,9 @@ impl Engine {
                 cursor.written.as_ref() == Some(&timetable.written) && cursor.enabled && cursor.next == next;
             cursor.note_runs(&firing.ended, &firing.started);
             if moved {
+                if through > cursor.through + LATE {
+                    cursor.leapt_from = Some(cursor.through);
+                }
                 (cursor.through, cursor.paused) = (through, firing.paused);
                 cursor.plan(Some(timetable), now);
             }
@@ -166,6 +190,14 @@ impl Engine {
         };
         self.update(cursor, advance).await?;
         Ok(moved)
+    }
+
+    pub(crate) async fn is_paused_by_rule(&self, project: &Name, name: &Name) -> Result<bool> {
+        let schedule = ScheduleRef { project: project.clone(), name: name.clone() };
+        match self.get::<Cursor>(&schedule.key()).await? {
+            Some(cursor) => self.is_paused(&cursor, Waker::Sweep).await,
+            None => Ok(false),
+        }
     }
 
     /// An operator pauses a schedule by disabling a rule of it.

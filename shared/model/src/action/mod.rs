@@ -30,6 +30,9 @@ pub enum Work {
     Script(Script),
     Workflow(Name),
     Recipe(Box<RecipeCall>),
+    /// A delivery to this event, which has no action and is only for workflows that wait. Its run is the
+    /// record of a delivery that had to be kept, and is never executed.
+    Delivery(Name),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -130,6 +133,7 @@ impl Work {
                 format!("workspace:{workspace}/{path}")
             }
             Self::Workflow(name) => format!("workflow:{name}"),
+            Self::Delivery(event) => format!("event:{event}"),
             Self::Recipe(call) => match &call.agent {
                 Agent::Recipe(name) => format!("recipe:{name}"),
                 Agent::Engine(engine) => format!("engine:{engine}"),
@@ -139,7 +143,7 @@ impl Work {
 
     pub fn kind(&self) -> ActionType {
         match self {
-            Self::Script(_) => ActionType::Script,
+            Self::Script(_) | Self::Delivery(_) => ActionType::Script,
             Self::Workflow(_) => ActionType::Workflow,
             Self::Recipe(_) => ActionType::Recipe,
         }

@@ -1,12 +1,13 @@
 //! JSON to CEL values and back.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use base64::prelude::*;
 use cel::Value;
 use cel::objects::OptionalValue;
 use serde_json::value::RawValue;
 
+use super::order;
 use super::selection::Selection;
 use crate::json;
 
@@ -33,7 +34,7 @@ fn whole(value: serde_json::Value) -> Value {
         J::String(text) => text.into(),
         J::Array(items) => items.into_iter().map(whole).collect::<Vec<_>>().into(),
         J::Object(members) => {
-            members.into_iter().map(|(name, value)| (name, whole(value))).collect::<HashMap<_, _>>().into()
+            order::map(members.into_iter().map(|(name, value)| (name.into(), whole(value))).collect())
         }
     }
 }
@@ -60,13 +61,9 @@ pub fn to_json(value: &Value) -> Result<serde_json::Value, String> {
         Value::Duration(duration) => format!("{}s", duration.as_seconds_f64()).into(),
         Value::List(items) => items.iter().map(to_json).collect::<Result<_, _>>()?,
         Value::Map(map) => {
-            // CEL's maps have no order; sorting makes the text the same every time.
-            let sorted: BTreeMap<_, _> =
-                map.map.iter().map(|(name, value)| (name.to_string(), value)).collect();
-            sorted
-                .into_iter()
-                .map(|(name, value)| Ok((name, to_json(value)?)))
-                .collect::<Result<_, String>>()?
+            let members =
+                order::keys(map).into_iter().map(|key| Ok((key.to_string(), to_json(&map.map[&key])?)));
+            members.collect::<Result<_, String>>()?
         }
         other => match <&OptionalValue>::try_from(other) {
             Ok(optional) => to_json(optional.value().unwrap_or(&Value::Null))?,

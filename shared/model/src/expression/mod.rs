@@ -3,6 +3,7 @@
 mod arithmetic;
 mod budget;
 mod convert;
+mod order;
 mod rewrite;
 mod selection;
 
@@ -37,6 +38,7 @@ thread_local! {
         let mut context = Context::with_env(ENV.clone());
         arithmetic::declare(&mut context);
         budget::declare(&mut context);
+        order::declare(&mut context);
         context
     };
 }
@@ -175,11 +177,12 @@ impl Expression {
                 let (deadline, mut context) = (Deadline::after(LOOPING), root.new_inner_scope());
                 context.set_interrupt(&deadline);
                 budget::renew();
+                order::forget();
                 for (name, wanted) in self.reads.members() {
                     let value = scope(name).ok_or_else(|| missing(name))?;
                     context.add_variable_from_value(name, convert::to_cel(value.raw(), wanted));
                 }
-                match context.resolve(tree) {
+                let result = match context.resolve(tree) {
                     Ok(value) => convert::to_json(&value).map(|value| Json::of(&value)).map_err(failed),
                     Err(ExecutionError::NoSuchKey(name)) => Err(missing(&name)),
                     Err(ExecutionError::IndexOutOfBounds(index)) => {
@@ -189,8 +192,10 @@ impl Expression {
                         Err(failed("it loops past the limit of 2 seconds".into()))
                     }
                     // Errors quote their operands, which may be most of a payload.
-                    Err(error) => Err(failed(error.to_string().chars().take(200).collect())),
-                }
+                    Err(error) => Err(failed(crate::masking::shorten(&error.to_string(), 200))),
+                };
+                order::forget();
+                result
             }),
         }
     }
@@ -253,6 +258,22 @@ mod tests {
             ("math.greatest(payload.n, 7)", "7"),
         ] {
             assert_eq!(evaluate(source).as_deref(), Ok(value), "{source}");
+        }
+    }
+
+    #[test]
+    fn members_keep_the_order_in_which_they_were_written() {
+        let text = r#"{"m":{"z":1,"b":2,"y":3,"a":4,"x":5},"l":[{"b":1,"a":2},{"a":3,"b":4}]}"#;
+        let payload = Json::parse(text.as_bytes()).unwrap();
+        for (source, value) in [
+            ("payload.m.map(k, k).join(',')", r#""z,b,y,a,x""#),
+            ("payload.m.filter(k, payload.m[k] > 2)", r#"["y","a","x"]"#),
+            ("payload.l.map(m, m.map(k, k).join(''))", r#"["ba","ab"]"#),
+            ("true ? payload : {}", text),
+            ("{'d': 1, 'c': 2, 'e': 3}.map(k, k)", r#"["c","d","e"]"#),
+        ] {
+            let expression = Expression::compile(source, &["payload"]).unwrap();
+            assert_eq!(expression.evaluate(&|_| Some(payload.clone())).unwrap().text(), value, "{source}");
         }
     }
 

@@ -1,9 +1,9 @@
-//! Points a parsed expression at our own arithmetic and budget.
+//! Points a parsed expression at our own arithmetic, budget and order of members.
 
 use cel::IdedExpr;
 use cel::common::ast::{EntryExpr, Expr};
 
-use super::{arithmetic, budget};
+use super::{arithmetic, budget, order};
 
 fn element(tree: &mut IdedExpr) {
     rewrite(tree);
@@ -20,6 +20,7 @@ pub fn rewrite(tree: &mut IdedExpr) {
         Expr::Comprehension(each) => {
             let parts = [&mut each.iter_range, &mut each.accu_init, &mut each.loop_cond, &mut each.loop_step];
             parts.into_iter().chain([&mut each.result]).for_each(rewrite);
+            order::loop_in_order(&mut each.iter_range);
         }
         Expr::List(list) => list.elements.iter_mut().for_each(element),
         Expr::Map(map) => {

@@ -17,12 +17,22 @@ pub struct Compiler<'a> {
     /// What each file refers to, which is checked once all are read.
     pub references: Vec<(String, References)>,
     pub problems: Vec<Problem>,
+    /// The first problem of each document that could not be read whole, by its path.
+    pub unreadable: BTreeMap<String, Problem>,
+    /// Such a definition is kept as far as it was read, so that what refers to it can be checked too.
+    pub keeps_partial: bool,
 }
 
 impl<'a> Compiler<'a> {
     pub fn new(bundle: &'a Bundle) -> Self {
-        let mut compiler =
-            Self { bundle, definitions: BTreeMap::new(), references: Vec::new(), problems: Vec::new() };
+        let mut compiler = Self {
+            bundle,
+            definitions: BTreeMap::new(),
+            references: Vec::new(),
+            problems: Vec::new(),
+            unreadable: BTreeMap::new(),
+            keeps_partial: true,
+        };
         for path in bundle.documents.keys() {
             let Some((folder, name)) = Folder::of(path) else {
                 compiler.problems.extend(misplaced(path).map(|right| {
@@ -100,6 +110,14 @@ impl<'a> Compiler<'a> {
     }
 
     pub fn file<T>(&mut self, path: &str, read: impl Fn(&mut Fields) -> Option<T>) -> Option<T> {
+        let problems_before = self.problems.len();
+        let built = self.read_file(path, read);
+        let Some(problem) = self.problems.get(problems_before) else { return built };
+        self.unreadable.insert(path.to_owned(), problem.clone());
+        built.filter(|_| self.keeps_partial)
+    }
+
+    fn read_file<T>(&mut self, path: &str, read: impl Fn(&mut Fields) -> Option<T>) -> Option<T> {
         let file = self.bundle.origin(path);
         let parsed = yaml::parse(&file, &self.bundle.documents.get(path)?.bytes);
         let mut document = parsed.map_err(|problem| self.problems.push(problem)).ok()?;

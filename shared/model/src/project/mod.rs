@@ -1,8 +1,10 @@
 //! A revision's documents, checked and compiled into definitions.
 
 mod compiler;
+mod run_time;
 
 use self::compiler::Compiler;
+pub use self::run_time::Definition;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::bundle::{Bundle, LAYER_SETTINGS};
@@ -67,12 +69,55 @@ pub struct Project {
     /// The documents that definitions run as scripts.
     pub scripts: BTreeSet<String>,
     references: Vec<(String, References)>,
+    /// The first problem of each document that could not be read whole, by its path.
+    unreadable: BTreeMap<String, Problem>,
 }
 
 impl Project {
     /// Always gives a project, of the parts that could be read. It is valid only if there are no problems.
     pub fn compile(revision: String, bundle: Bundle) -> (Self, Vec<Problem>) {
-        let mut compiler = Compiler::new(&bundle);
+        Self::build(revision, bundle, true)
+    }
+
+    /// A revision that was valid when it was published. A definition that this version cannot read whole is
+    /// left out, as it would run without its guards; [`Self::require_readable`] tells it from a missing one.
+    pub fn stored(name: &Name, revision: String, bundle: Bundle) -> Self {
+        let mut project = Self::build(revision, bundle, false).0;
+        project.config.project = name.clone();
+        project
+    }
+
+    /// Fails if the revision has this definition, but it cannot be read.
+    pub fn require_readable(&self, folder: Folder, name: &str) -> Result<(), String> {
+        let defines = |path: &str| match Folder::of(path) {
+            Some((Folder::Recipes, recipe)) if folder == Folder::Schedules => {
+                name.starts_with(&format!("{recipe:.54}.cron"))
+            }
+            definition => definition == Some((folder, name)),
+        };
+        self.require_readable_where(defines)
+    }
+
+    pub fn require_all_readable(&self, folder: Folder) -> Result<(), String> {
+        self.require_readable_where(|path| Folder::of(path).is_some_and(|(own, _)| own == folder))
+    }
+
+    pub fn require_readable_settings(&self) -> Result<(), String> {
+        self.require_readable_where(is_config)
+    }
+
+    fn require_readable_where(&self, concerns: impl Fn(&str) -> bool) -> Result<(), String> {
+        match self.unreadable.iter().find(|(path, _)| concerns(path)) {
+            Some((_, problem)) => Err(format!(
+                "this version of oncue cannot read revision {}; publish the project again after correcting {problem}",
+                self.revision
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn build(revision: String, bundle: Bundle, keeps_partial: bool) -> (Self, Vec<Problem>) {
+        let mut compiler = Compiler { keeps_partial, ..Compiler::new(&bundle) };
         let mut config = compiler.config();
         let environment = bundle.environment().and_then(|name| config.environments.get(name)).cloned();
         let disabled = environment.as_ref().map(|chosen| chosen.disable.clone()).unwrap_or_default();
@@ -138,7 +183,7 @@ impl Project {
                 .and_then(|path| bundle.documents.get(path.as_str()));
             trigger.author = document.and_then(|document| document.author.clone()).unwrap_or_default();
         }
-        let Compiler { definitions, references, mut problems, .. } = compiler;
+        let Compiler { definitions, references, mut problems, unreadable, .. } = compiler;
         let scripts = references.iter().flat_map(|(_, references)| references);
         let scripts = scripts
             .filter_map(
@@ -149,6 +194,7 @@ impl Project {
             .collect();
         let mut project = Self {
             references: Vec::new(),
+            unreadable,
             revision,
             bundle,
             config,
@@ -168,11 +214,14 @@ impl Project {
         (project, problems)
     }
 
-    /// This project's files with the run-time definitions of `live`. One of those that no longer fits
-    /// the files stays, and fails when it fires.
-    pub fn with_run_time_of(&self, live: Option<&Self>) -> Self {
-        let bundle = self.bundle.with_run_time_of(live.map_or(&Bundle::default(), |live| &live.bundle));
-        Self::compile(bundle.id(), bundle).0
+    /// Whether one of the project's files, and not a run, gives this definition.
+    pub fn has_file_for(&self, folder: Folder, name: &Name) -> bool {
+        match self.definitions.get(&(folder, name.clone())) {
+            Some(path) => {
+                self.bundle.documents.get(path.as_str()).is_some_and(|document| document.author.is_none())
+            }
+            None => folder == Folder::Schedules && self.schedules.contains_key(name),
+        }
     }
 
     /// Reads oncue.yaml alone, which names the other layers. [`Self::compile`] reports its problems.
@@ -226,8 +275,7 @@ impl Project {
             ("scheduler" | "cron", _) => {
                 self.trigger_in(Folder::Schedules, self.schedule_behind(trigger, target)?)
             }
-            _ => (self.endpoints().filter(|endpoint| endpoint.trigger == trigger))
-                .find_map(|endpoint| endpoint.event.trigger.as_ref().filter(|own| own.target() == target)),
+            _ => self.endpoint_behind(trigger, target)?.event.trigger.as_ref(),
         }
     }
 
@@ -241,11 +289,13 @@ impl Project {
     }
 
     pub fn workflow(&self, name: &str) -> Result<&Workflow, String> {
+        self.require_readable(Folder::Workflows, name)?;
         self.workflows.get(name).ok_or_else(|| format!("there is no workflow `{name}`"))
     }
 
     /// The recipe, and its settings under `profile`.
     pub fn recipe(&self, name: &str, profile: Option<&str>) -> Result<(&Recipe, Profile), String> {
+        self.require_readable(Folder::Recipes, name)?;
         let recipe = self.recipes.get(name).ok_or_else(|| format!("there is no recipe `{name}`"))?;
         let chosen = profile.map(|profile| {
             recipe
@@ -259,7 +309,9 @@ impl Project {
 
     /// Whether the end of a run is of interest to anything.
     pub fn is_watched(&self) -> bool {
-        self.config.publish_events || self.hooks.values().any(|hook| hook.trigger.enabled)
+        self.config.publish_events
+            || self.hooks.values().any(|hook| hook.trigger.enabled)
+            || self.require_all_readable(Folder::Hooks).is_err()
     }
 
     /// The variables of a trigger's expressions that outlast the request which brought it.
@@ -284,7 +336,7 @@ impl Project {
         (config.secrets.iter().chain(config.connections.values().filter_map(Connection::secret)))
             .chain(config.models.values().flat_map(|model| &model.secret))
             .chain(config.tokens.iter().map(|token| &token.secret))
-            .chain(auths.flat_map(|auth| auth.secrets.iter().chain(&auth.verify_token)))
+            .chain(auths.flat_map(crate::auth::Auth::secret_names))
             .collect()
     }
 }
@@ -371,6 +423,22 @@ pub(crate) mod tests {
             problems(&[("event/a.yaml", ""), ("events/b.yaml.txt", ""), ("events/notes.txt", "")]).len(),
             2
         );
+    }
+
+    #[test]
+    fn a_stored_definition_is_whole_or_closed_and_a_newer_check_does_not_close_it() {
+        let flow = "start: a\nstates:\n  a: {type: tool_task, tool: doc_list, on: {success: z}, catch: {failure: z}}\n  z: {type: terminal}";
+        let files = [
+            ("events/a.yaml", "auth: none\nscript: a.js\nfilter: gone(1)"),
+            ("workflows/w.yaml", flow),
+            ("a.js", ""),
+        ];
+        assert_eq!(problems(&files), ["events/a.yaml:3 BAD_EXPRESSION", "workflows/w.yaml:3 BAD_VALUE"]);
+
+        let stored = Project::stored(&Name::default_project(), "r".into(), compile(&files).0.bundle);
+        assert!(stored.events.is_empty() && stored.workflow("w").is_ok());
+        assert!(stored.require_readable(Folder::Events, "a").unwrap_err().contains("events/a.yaml:3"));
+        assert_eq!(stored.require_readable(Folder::Events, "b"), Ok(()));
     }
 
     #[test]

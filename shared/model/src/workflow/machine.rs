@@ -4,12 +4,13 @@
 //! |--------------------------------------|----------------------------|
 //! | `retry` applies                      | pauses and tries it again  |
 //! | `on` names the outcome               | goes to that state         |
-//! | `catch` names it                     | goes to that state         |
+//! | `catch` names it, or has `any`       | goes to that state         |
 //! | neither does                         | fails, and names both      |
 
 use serde::{Deserialize, Serialize};
 
 use super::State;
+use super::task::{ANY_FAILURE, INTERRUPTED};
 use crate::outcome::{Outcome, Verdict};
 use crate::{Json, Time, Word};
 
@@ -20,17 +21,20 @@ pub struct TaskEnd {
     pub word: String,
     /// Its outcome is the one that `catch` and `retry` know it by.
     pub verdict: Verdict,
+    /// Another try could not end differently, or would not be safe.
+    pub is_final: bool,
 }
 
 impl TaskEnd {
     pub fn well(word: impl Into<String>, output: Json) -> Self {
-        Self { word: word.into(), verdict: Verdict::success(output) }
+        Self { word: word.into(), verdict: Verdict::success(output), is_final: false }
     }
 }
 
 impl From<Verdict> for TaskEnd {
     fn from(verdict: Verdict) -> Self {
-        Self { word: verdict.outcome.word().into(), verdict }
+        let word = if verdict.interrupted { INTERRUPTED } else { verdict.outcome.word() };
+        Self { word: word.into(), verdict, is_final: false }
     }
 }
 
@@ -61,9 +65,8 @@ impl Position {
     /// `chance`, from 0 to 1, is for the jitter of a retry.
     pub fn after(&self, state: &State, end: &TaskEnd, now: Time, chance: f64) -> Move {
         let (verdict, step) = (&end.verdict, self.step + 1);
-        if let Some(pause) =
-            state.retry.as_ref().and_then(|retry| retry.pause(self.tries + 1, verdict, chance))
-        {
+        let retry = state.retry.as_ref().filter(|_| !end.is_final);
+        if let Some(pause) = retry.and_then(|retry| retry.pause(self.tries + 1, verdict, chance)) {
             return Move::Retry(Self {
                 state: self.state.clone(),
                 step,
@@ -72,15 +75,13 @@ impl Position {
             });
         }
         // A child that was cancelled has also not succeeded.
-        let caught_as =
-            [Some(verdict.outcome), (verdict.outcome == Outcome::Cancelled).then_some(Outcome::Failure)];
-        let caught = caught_as.into_iter().flatten().filter(|outcome| *outcome != Outcome::Success);
-        let next = state.route(&end.word).or_else(|| {
-            caught.into_iter().find_map(|outcome| {
-                state.route(outcome.word()).or_else(|| find(&state.catch, outcome.word()))
-            })
-        });
-        if let Some(next) = next {
+        let failure = (verdict.outcome == Outcome::Cancelled).then_some(Outcome::Failure.word());
+        let interrupted = verdict.interrupted.then_some(INTERRUPTED);
+        let mut caught_as = interrupted.into_iter().chain([verdict.outcome.word()]).chain(failure);
+        let caught = (caught_as.find_map(|word| state.route(word).or_else(|| find(&state.catch, word))))
+            .or_else(|| find(&state.catch, ANY_FAILURE))
+            .filter(|_| verdict.outcome != Outcome::Success);
+        if let Some(next) = state.route(&end.word).or(caught) {
             return Move::To(Self::at(next, step, now));
         }
         let cause = if verdict.outcome == Outcome::Success {
@@ -135,8 +136,8 @@ states:
   no: {type: terminal, outcome: failure}";
 
     fn moved(from: &Position, end: &TaskEnd) -> Move {
-        let (project, problems) = compile(&[("workflows/w.yaml", FLOW)]);
-        assert_eq!(problems, []);
+        // No one task has all of these outcomes, so only a stored revision can route them all.
+        let project = compile(&[("workflows/w.yaml", FLOW)]).0;
         from.after(&project.workflows["w"].states["ask"], end, from.since, 0.0)
     }
 
@@ -162,6 +163,29 @@ states:
             verdict.outcome == Outcome::TechnicalError
                 && verdict.output.text().contains("state `ask` ended in technical_error: why")
         );
+    }
+
+    #[test]
+    fn any_catches_the_failures_without_a_route_and_an_interrupted_task_is_not_retried() {
+        let flow = "start: a\nstates:
+  a: {type: tool_task, tool: doc_list, retry: {}, on: {success: y}, catch: {any: n, business_error: y}}
+  y: {type: terminal}
+  n: {type: terminal}";
+        let (project, problems) = compile(&[("workflows/w.yaml", flow)]);
+        assert_eq!(problems, []);
+        for (verdict, next) in [
+            (Verdict::error(Outcome::BusinessError, ""), "y"),
+            (Verdict::error(Outcome::PermissionError, ""), "n"),
+            (Verdict::interrupted(), "n"),
+        ] {
+            let moved = Position::at("a", 0, Time::EPOCH).after(
+                &project.workflows["w"].states["a"],
+                &verdict.into(),
+                Time::EPOCH,
+                0.0,
+            );
+            assert_eq!(moved, Move::To(Position::at(next, 1, Time::EPOCH)));
+        }
     }
 
     #[test]

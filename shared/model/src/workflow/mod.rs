@@ -3,6 +3,7 @@
 mod graph;
 pub mod machine;
 pub mod parameters;
+pub mod resume;
 pub mod task;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ use crate::problem::Code;
 use crate::reader::{Fields, Node, Reference};
 use crate::retry::Retry;
 use crate::tool::ToolName;
+use crate::trigger::OnCrash;
 
 pub const VARIABLES: [&str; 3] = ["params", "state", "settings"];
 
@@ -37,6 +39,7 @@ pub struct State {
     pub store_as: Option<String>,
     pub timeout: Option<Duration>,
     pub retry: Option<Retry>,
+    pub on_crash: OnCrash,
     /// The state to go to, by outcome.
     pub on: Vec<(String, String)>,
     pub catch: Vec<(String, String)>,
@@ -105,6 +108,29 @@ impl Workflow {
     }
 }
 
+/// Requires that `outcome`, under `field`, is one of the task's failures or of its `own` outcomes.
+fn check_route(node: &Node, field: &str, outcome: &str, own: &[String], task: &Task) {
+    let is_named = |word: &&str| word.eq_ignore_ascii_case(outcome);
+    let any = (field == "catch").then_some(task::ANY_FAILURE);
+    let possible: Vec<_> = own.iter().map(String::as_str).chain(task.failures()).chain(any).collect();
+    if possible.iter().any(is_named) {
+        return;
+    }
+    let remedy = format!("Use one of: {}", possible.join(", "));
+    if task::CATCHABLE.iter().any(is_named) {
+        node.refuse_to_publish(
+            format!("this {} never ends in `{outcome}`, so the route would never be taken", task.kind()),
+            format!("Write `catch: {{any: …}}` for every failure. {remedy}"),
+        );
+    } else {
+        node.report(
+            Code::BadValue,
+            format!("`{outcome}` is not an outcome that `{field}` can name here"),
+            remedy,
+        );
+    }
+}
+
 impl State {
     fn read(fields: &mut Fields, around: &Surroundings) -> Option<Self> {
         let Some(kind) = fields.require("type", "script_task").and_then(|node| node.word::<task::TaskType>())
@@ -126,13 +152,8 @@ impl State {
         };
         let mut routes = |field, own: Option<Vec<String>>| {
             fields.entries(field, |outcome, node| {
-                let known: Vec<_> = own.iter().flatten().map(String::as_str).chain(task::CATCHABLE).collect();
-                if own.is_some() && !known.iter().any(|word| word.eq_ignore_ascii_case(outcome)) {
-                    node.report(
-                        Code::BadValue,
-                        format!("`{outcome}` is not an outcome that `{field}` can name here"),
-                        format!("Use one of: {}", known.join(", ")),
-                    );
+                if let Some((task, own)) = task.as_ref().zip(own.as_ref()) {
+                    check_route(&node, field, outcome, own, task);
                 }
                 around.state(node)
             })
@@ -140,12 +161,19 @@ impl State {
         let (on, catch): (Vec<_>, Vec<_>) =
             (routes("on", task.as_ref().map(Task::outcomes)), routes("catch", Some(Vec::new())));
         let (store_as, retry) = (fields.text("storeAs"), fields.object("retry", Retry::read));
+        let on_crash = task
+            .as_ref()
+            .is_none_or(Task::acts)
+            .then(|| fields.word("onCrash"))
+            .flatten()
+            .unwrap_or_default();
         let release_key = waits && fields.flag("releaseKey").unwrap_or(false);
         Some(Self {
             task: task?,
             store_as,
             timeout: timeout.map(|seconds| Duration::from_secs(seconds.into())),
             retry,
+            on_crash,
             on,
             catch,
             release_key,

@@ -26,6 +26,11 @@ pub const CATCHABLE: [&str; 8] = [
     "failure",
 ];
 
+/// Under `catch`, every failure that has no route of its own.
+pub const ANY_FAILURE: &str = "any";
+/// The end of a task that a crash cut short under `onCrash: fail`. It is a `technical_error` too.
+pub const INTERRUPTED: &str = "interrupted";
+
 crate::words! {
     pub enum TaskType {
         Script = "script_task",
@@ -222,6 +227,32 @@ impl Task {
         let rejected =
             matches!(self, Self::Gate(Gate { kind: GateKind::Approval, .. })).then(|| "rejected".into());
         self.goals().into_iter().chain(rejected).collect()
+    }
+
+    /// Whether it can change anything outside its run.
+    pub fn acts(&self) -> bool {
+        matches!(self, Self::Script(_) | Self::Child(_) | Self::Shell(_) | Self::Tool(_) | Self::Map(_))
+    }
+
+    /// Those of [`CATCHABLE`] and [`INTERRUPTED`] that it can end in.
+    pub fn failures(&self) -> Vec<&'static str> {
+        const OF_AN_AGENT: &[&str] = &["business_error", "agent_error", "cancelled", "failure"];
+        let own: &[&str] = match self {
+            Self::Condition(_) | Self::Terminal(_) => return vec!["technical_error"],
+            Self::Script(_)
+            | Self::Tool(Tool { tool: ToolName::ScriptRunDoc | ToolName::ScriptRunWorkspace, .. }) => {
+                &["business_error", "agent_error"]
+            }
+            Self::Tool(Tool { tool: ToolName::ProcessCreateDelegate, .. }) => OF_AN_AGENT,
+            Self::Tool(_) | Self::Shell(_) => &["business_error"],
+            Self::Child(_) if self.kind() == TaskType::Agent => OF_AN_AGENT,
+            Self::Child(_) => &["failure", "cancelled"],
+            Self::Map(_) => &["failure"],
+            Self::Gate(Gate { kind: GateKind::Approval, .. }) => &["human_rejected"],
+            Self::Gate(_) | Self::Timer(_) | Self::Wait(_) => &[],
+        };
+        let of_acting: &[&str] = if self.acts() { &["permission_error", INTERRUPTED] } else { &[] };
+        [own, &["technical_error", "timeout"], of_acting].concat()
     }
 
     /// How long it may hold a worker, given the state's `timeoutSeconds`.

@@ -89,8 +89,8 @@ pub async fn answer(scope: &Scope<'_>, setup: &Setup<'_>, tool: Option<&AgentToo
     match tool {
         AgentTool::Builtin(name) => {
             let called =
-                tokio::time::timeout(needs(Some(tool)), tools::call(scope, *name, &call.arguments)).await;
-            called.unwrap_or_else(|_| {
+                scope.account.timeout(needs(Some(tool)), tools::call(scope, *name, &call.arguments)).await;
+            called.unwrap_or_else(|| {
                 Err(Failure::technical(format!("the call passed its limit of {:?}", needs(Some(tool)))))
             })
         }

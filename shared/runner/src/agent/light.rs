@@ -42,7 +42,7 @@ async fn patiently(scope: &Scope<'_>, ask: &Ask<'_>) -> Done<Said> {
 pub async fn call(scope: &Scope<'_>, params: &Json) -> Done {
     let Params { prompt, model, schema } = crate::tools::parsed(params)?;
     let schema = schema.as_ref().map(Schema::compile).transpose().map_err(Failure::business)?;
-    let prompt = Message::user(scope.attempt.masker.lock().text(&prompt));
+    let prompt = Message::user(prompt);
     let mut messages: Vec<_> =
         schema.iter().map(|schema| Message::System(output::instructions(schema))).chain([prompt]).collect();
     let (model, timeout, mut corrected) = (

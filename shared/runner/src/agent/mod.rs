@@ -15,11 +15,11 @@ use std::time::Duration;
 
 use genai::chat::ContentPart;
 pub use model::Models;
+use oncue_engine::Result;
 use oncue_engine::attempt::{Attempt, retrying};
 use oncue_engine::log::EventType;
 use oncue_engine::stored::Stored;
 use oncue_engine::worker::Step;
-use oncue_engine::{Error, Result};
 use oncue_model::anonymous::anonymous;
 use oncue_model::conversation::{Message, ToolCall};
 use oncue_model::outcome::{Outcome, Verdict};
@@ -51,6 +51,40 @@ struct Progress {
     /// The failed tries of the next call to the model, and when it may be tried again.
     tries: u32,
     not_before: Time,
+    /// The try of the run that this belongs to. Format 1 does not tell.
+    retries: Option<u32>,
+}
+
+impl Progress {
+    /// For a retry or a resume, which goes on at the last step with the limits renewed.
+    fn renewed(self) -> Self {
+        Self { conversation: self.conversation, own_from: self.own_from, ..Self::default() }
+    }
+}
+
+/// The checkpoint to go on from, and its conversation.
+async fn recall(attempt: &Attempt) -> Result<(Progress, Vec<Message>)> {
+    let run = &attempt.run;
+    let resumed =
+        if run.progress.is_none() { crate::workflow::resume::resumable(attempt).await? } else { None };
+    let source = resumed.as_ref().unwrap_or(run);
+    let name = source.reference();
+    let mut progress: Progress = match &source.progress {
+        Some(stored) => attempt.persist(|| attempt.engine.fetch_as(&name, stored)).await?,
+        None => Progress::default(),
+    };
+    let mut messages = attempt.persist(|| attempt.engine.conversation(source)).await?;
+    if resumed.is_some() || progress.retries.is_some_and(|retries| retries < run.tally.retries) {
+        progress = progress.renewed();
+    }
+    if resumed.is_some() && !messages.is_empty() {
+        if let Some(Message::User { files, .. }) = messages.get_mut(progress.own_from) {
+            *files = run.attachments().into_iter().map(|file| file.id).collect();
+        }
+        progress.conversation = Some(attempt.append(None, &messages).await?);
+    }
+    progress.retries = Some(run.tally.retries);
+    Ok((progress, messages))
 }
 
 struct Driver<'a> {
@@ -74,18 +108,8 @@ pub async fn execute(runner: &Runner, attempt: &Attempt) -> Result<Step> {
 }
 
 async fn drive(scope: Scope<'_>) -> Done<Step> {
-    let (attempt, engine) = (scope.attempt, &scope.attempt.engine);
-    // A model sees the payload, so every secret that could be in it is masked, not only those that scripts may read.
-    *attempt.masker.lock() =
-        attempt.persist(|| engine.masker(&attempt.run.project, attempt.project.secrets())).await?;
-    let progress = match &attempt.run.progress {
-        Some(stored) => {
-            attempt.fetch(stored).await?.read().map_err(|error| Error::Unreadable(error.to_string()))?
-        }
-        None => Progress::default(),
-    };
-    let (setup, messages) =
-        (Setup::of(&scope).await?, attempt.persist(|| engine.conversation(&attempt.run)).await?);
+    let (progress, messages) = recall(scope.attempt).await.map_err(Failure::Ours)?;
+    let setup = Setup::of(&scope).await?;
     let (files, tools) = (setup.files(&scope).await?, calls::offered(&scope, &setup));
     let offers = tools.iter().copied().map(calls::offer).collect();
     let mut driver = Driver { scope, setup, progress, messages, files, tools, offers };
@@ -107,6 +131,16 @@ impl Driver<'_> {
 
     async fn record(&mut self, messages: Vec<Message>) -> Done<Option<Step>> {
         let attempt = self.scope.attempt;
+        // Only the model's own words are acted on. The rest is stored as the model sees it, and so stays masked when a secret is replaced.
+        let redactor = attempt.redactor();
+        let as_stored = |message| {
+            if matches!(message, Message::Assistant { .. }) {
+                message
+            } else {
+                redactor.message(&message).into_inner()
+            }
+        };
+        let messages: Vec<_> = messages.into_iter().map(as_stored).collect();
         self.progress.conversation =
             Some(attempt.append(self.progress.conversation.clone(), &messages).await?);
         self.messages.extend(messages);
@@ -125,9 +159,11 @@ impl Driver<'_> {
     }
 
     async fn advance(&mut self) -> Done<Option<Step>> {
+        let is_winding_down = self.scope.attempt.is_winding_down().await;
         match (self.messages.last(), self.open_call()) {
             (None, _) => self.open().await,
             (Some(Message::Assistant { text, .. }), None) => self.judge(&text.clone()).await,
+            _ if is_winding_down => self.sleep(self.now()),
             _ if self.progress.spent >= self.setup.timeout => {
                 Err(Failure::Of(Verdict::error(Outcome::Timeout, "timeout")))
             }
@@ -216,12 +252,15 @@ impl Driver<'_> {
             self.messages.len().to_string(),
         );
         let (scope, left) = (scope.able_to_wait(), self.setup.timeout - self.progress.spent);
-        let answered = tokio::time::timeout(left, calls::answer(&scope, &self.setup, tool, &call)).await;
-        let verdict = match answered.map_err(|_| Failure::Of(Verdict::error(Outcome::Timeout, "timeout")))? {
-            Ok(output) => Verdict::success(output),
-            Err(Failure::Pending) => return self.sleep(Time::NEVER),
-            Err(failure) => failure.verdict().map_err(Failure::Ours)?,
-        };
+        let answered = scope.account.timeout(left, calls::answer(&scope, &self.setup, tool, &call)).await;
+        let verdict =
+            match answered.ok_or_else(|| Failure::Of(Verdict::error(Outcome::Timeout, "timeout")))? {
+                Ok(output) => Verdict::success(output),
+                Err(Failure::Pending) => return self.sleep(Time::NEVER),
+                // Told of it, the model might well ask for the same again.
+                Err(Failure::Of(verdict)) if verdict.interrupted => return Err(Failure::Of(verdict)),
+                Err(failure) => failure.verdict().map_err(Failure::Ours)?,
+            };
         self.progress.spent += self.now().since(began);
         attempt
             .note(EventType::ToolCalled, &Json::of(&json!({"tool": call.name, "outcome": verdict.outcome, "error": (verdict.outcome != Outcome::Success).then(|| verdict.message())})));
@@ -230,7 +269,7 @@ impl Driver<'_> {
         } else {
             Json::object([("failed", verdict.output)])
         };
-        let mut content = attempt.masker.lock().json(&anonymous(&result)).to_string();
+        let mut content = attempt.redactor().json(&anonymous(&result)).to_string();
         if content.len() > RESULT_BYTES {
             content = format!(
                 "{}… (cut off; it has {} bytes)",

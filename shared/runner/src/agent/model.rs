@@ -27,7 +27,7 @@ pub const TRIES: u32 = 8;
 
 #[derive(Default)]
 pub struct Models {
-    client: OnceLock<Result<Client, String>>,
+    client: OnceLock<Client>,
 }
 
 /// genai blocks in place to sign for Bedrock, which only a runtime with several threads allows.
@@ -136,7 +136,7 @@ async fn send(
     ask: &Ask<'_>,
     schema: Option<Value>,
 ) -> Result<genai::Result<chat::ChatResponse>, Trouble> {
-    let client = scope.runner.models.client.get_or_init(|| {
+    let build = || {
         // A redirect would carry the key along.
         let http = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
@@ -146,9 +146,10 @@ async fn send(
             .with_reqwest(http.map_err(|error| error.to_string())?)
             .build()
             .map_err(|error| error.to_string())
-    });
-    let (client, target, request) =
-        (client.clone().map_err(Failure::technical)?, target(scope, model).await?, request(ask));
+    };
+    let client = crate::shortage::client(scope, &scope.runner.models.client, build).await?.clone();
+    let target = target(scope, model).await?;
+    let request = request(ask);
     let options = ChatOptions {
         max_tokens: model.max_tokens,
         temperature: model.temperature,
@@ -201,7 +202,7 @@ fn trouble(scope: &Scope, name: &str, model: &Model, error: &genai::Error) -> Tr
             }
         };
     };
-    let said = format!("model `{name}` answered {status}: {:.500}", scope.attempt.masker.lock().text(body));
+    let said = format!("model `{name}` answered {status}: {:.500}", *scope.attempt.redactor().text(body));
     match (status, &model.secret) {
         (401 | 403, Some(secret)) => {
             Failure::technical(format!("the secret {secret} was not accepted; {said}")).into()
@@ -235,7 +236,7 @@ fn garbled_calls(scope: &Scope, model: &str, reply: &Value) -> Option<Said> {
         let arguments = Json::parse(if text.is_empty() { b"{}" } else { text.as_bytes() })
             .unwrap_or_else(|_| Json::of(text));
         let (id, name) = (call["id"].as_str()?.into(), call["function"]["name"].as_str()?.into());
-        Some(ToolCall { id, name, arguments: scope.attempt.masker.lock().json(&arguments) })
+        Some(ToolCall { id, name, arguments })
     };
     let calls =
         reply["choices"][0]["message"]["tool_calls"].as_array()?.iter().map(call).collect::<Option<_>>()?;
@@ -245,9 +246,14 @@ fn garbled_calls(scope: &Scope, model: &str, reply: &Value) -> Option<Said> {
     Some(Said { text: String::new(), calls })
 }
 
-/// Calls the model once, and records the tokens that it used.
+/// Calls the model once, and records the tokens that it used. The model sees no secret, and what it says is not altered.
 pub async fn call(scope: &Scope<'_>, ask: &Ask<'_>) -> Result<Said, Trouble> {
     let (attempt, model) = (scope.attempt, configured(scope, ask.model)?);
+    attempt.require_lease().await?;
+    let redactor = attempt.redactor();
+    let messages: Vec<_> =
+        ask.messages.iter().map(|message| redactor.message(message).into_inner()).collect();
+    let ask = &Ask { messages: &messages, ..*ask };
     if let Some(stand_in) = &scope.runner.stand_in {
         let (text, calls) = stand_in.say(ask.messages).map_err(agent_error)?;
         count(scope, ask.model, Usage::default());
@@ -305,11 +311,11 @@ pub async fn call(scope: &Scope<'_>, ask: &Ask<'_>) -> Result<Said, Trouble> {
         }
         _ => {}
     }
-    let masker = attempt.masker.lock();
+
     let calls = reply.content.tool_calls().into_iter().map(|call| ToolCall {
         id: call.call_id.clone(),
         name: call.fn_name.clone(),
-        arguments: masker.json(&Json::of(&call.fn_arguments)),
+        arguments: Json::of(&call.fn_arguments),
     });
-    Ok(Said { text: masker.text(&reply.content.texts().join("\n")), calls: calls.collect() })
+    Ok(Said { text: reply.content.texts().join("\n"), calls: calls.collect() })
 }

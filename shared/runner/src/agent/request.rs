@@ -19,19 +19,19 @@ pub fn file_part(
     bytes: &[u8],
 ) -> Done<ContentPart> {
     let accepts = &configured(scope, model)?.accepts;
+    let redactor = scope.attempt.redactor();
+    let label = &*redactor.text(label);
     let refused = |why: String| {
         agent_error(format!("model `{model}` cannot take the file {label} ({media_type}): {why}"))
     };
     match FileKind::of(media_type).filter(|kind| accepts.contains(kind)) {
         Some(FileKind::Text) => {
             let text = std::str::from_utf8(bytes).map_err(|_| refused("it is not UTF-8".into()))?;
-            Ok(ContentPart::Text(
-                scope
-                    .attempt
-                    .masker
-                    .lock()
-                    .text(&format!("File {} ({media_type}):\n{text}", Json::of(label))),
-            ))
+            Ok(ContentPart::Text(format!(
+                "File {} ({media_type}):\n{}",
+                Json::of(label),
+                *redactor.text(text)
+            )))
         }
         Some(_) => Ok(ContentPart::from_binary_base64(
             media_type,

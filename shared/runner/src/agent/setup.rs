@@ -78,7 +78,7 @@ impl<'a> Setup<'a> {
             self.schema().map(output::instructions),
         ];
         let text = parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
-        Ok((!text.trim().is_empty()).then(|| Message::System(scope.attempt.masker.lock().text(&text))))
+        Ok((!text.trim().is_empty()).then_some(Message::System(text)))
     }
 
     /// `full` is all of it, and `summary` how it began and what the parent last said.
@@ -95,7 +95,9 @@ impl<'a> Setup<'a> {
             let last = messages.iter().rfind(|message| matches!(message, Message::Assistant { .. }));
             messages = first.into_iter().chain(last).cloned().collect();
         }
-        let transcript: String = messages.iter().map(Message::transcript).collect();
+        let redactor = scope.attempt.redactor();
+        let transcript: String =
+            messages.iter().map(|message| redactor.message(message).transcript()).collect();
         let newest =
             &transcript[transcript.ceil_char_boundary(transcript.len().saturating_sub(CONTEXT_BYTES))..];
         Ok((!newest.is_empty())
@@ -109,20 +111,14 @@ impl<'a> Setup<'a> {
             ("trigger", Json::of(&run.envelope.trigger)),
             ("payload", anonymous(&self.input.payload)),
         ];
-        let (block, masker) = (
-            Json::object(
-                block.into_iter().chain((params.text() != "{}").then(|| ("params", anonymous(params)))),
-            ),
-            scope.attempt.masker.lock(),
+        let block = Json::object(
+            block.into_iter().chain((params.text() != "{}").then(|| ("params", anonymous(params)))),
         );
-        let texts = self
-            .call
-            .initial_message
-            .iter()
-            .filter(|text| !text.trim().is_empty())
-            .map(|text| masker.text(text));
+        // Masked as JSON, it stays JSON.
+        let block = scope.attempt.redactor().json(&block);
+        let texts = self.call.initial_message.iter().filter(|text| !text.trim().is_empty()).cloned();
         Message::User {
-            texts: texts.chain([format!("```json\n{}\n```", masker.json(&block))]).collect(),
+            texts: texts.chain([format!("```json\n{}\n```", *block)]).collect(),
             files: run.attachments().into_iter().map(|file| file.id).collect(),
         }
     }

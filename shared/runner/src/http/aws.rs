@@ -100,7 +100,7 @@ async fn credentials(scope: &Scope<'_>, identity: Identity<'_>, region: &str) ->
             }
         }
     };
-    credentials.session_token().into_iter().for_each(|token| scope.attempt.masker.lock().add(token));
+
     Ok(credentials)
 }
 
@@ -135,8 +135,12 @@ async fn signed(
     region: &str,
     mut request: Outgoing,
 ) -> Done<Outgoing> {
-    let (identity, mut settings) =
-        (credentials(scope, identity, region).await?.into(), SigningSettings::default());
+    let credentials = credentials(scope, identity, region).await?;
+    if let Some(token) = credentials.session_token() {
+        request.carries(scope, token);
+    }
+    let identity = credentials.into();
+    let mut settings = SigningSettings::default();
     if service == "s3" {
         settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
         settings.percent_encoding_mode = PercentEncodingMode::Single;

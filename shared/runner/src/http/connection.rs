@@ -29,10 +29,8 @@ pub fn is_minted(connection: &Connection) -> bool {
     matches!(connection, Connection::Keyed { scheme: Scheme::OAuth2 { .. } | Scheme::GithubApp { .. }, .. })
 }
 
-fn basic(scope: &Scope, user: &str, password: &str) -> String {
-    let encoded = BASE64_STANDARD.encode(format!("{user}:{password}"));
-    scope.attempt.masker.lock().add(&encoded);
-    format!("Basic {encoded}")
+fn basic(user: &str, password: &str) -> String {
+    BASE64_STANDARD.encode(format!("{user}:{password}"))
 }
 
 impl Http {
@@ -55,16 +53,19 @@ impl Http {
             Connection::Aws(role) => return aws::signed_for_url(scope, role, request).await,
             Connection::Keyed { scheme, secret, .. } => (scheme, scope.secret(secret).await?),
         };
-        let (header, value) = match scheme {
-            Scheme::Bearer => ("authorization", format!("Bearer {}", expose(&secret))),
-            Scheme::Basic { username } => ("authorization", basic(scope, username, expose(&secret))),
-            Scheme::Header { name, prefix } => (name.as_str(), format!("{prefix}{}", expose(&secret))),
-            Scheme::OAuth2 { .. } | Scheme::GithubApp { .. } => (
-                "authorization",
-                format!("Bearer {}", expose(&self.token(scope, name, scheme, &secret, renew).await?)),
-            ),
+        let (header, prefix, credential) = match scheme {
+            Scheme::Bearer => ("authorization", "Bearer ", secret.clone()),
+            Scheme::Basic { username } => {
+                ("authorization", "Basic ", basic(username, expose(&secret)).into())
+            }
+            Scheme::Header { name, prefix } => (name.as_str(), prefix.as_str(), secret.clone()),
+            Scheme::OAuth2 { .. } | Scheme::GithubApp { .. } => {
+                ("authorization", "Bearer ", self.token(scope, name, scheme, &secret, renew).await?)
+            }
         };
-        request.set(header, &value)?;
+        request.set(header, &format!("{prefix}{}", expose(&credential)))?;
+        request.carries(scope, expose(&secret));
+        request.carries(scope, expose(&credential));
         Ok(request)
     }
 
@@ -105,7 +106,7 @@ impl Http {
                 token
             }
         };
-        scope.attempt.masker.lock().add(expose(&token));
+
         Ok(token)
     }
 }
@@ -139,7 +140,7 @@ fn token_request(
                 .map(|text| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>());
             (
                 token_url.clone(),
-                (*style == AuthStyle::Basic).then(|| basic(scope, &id, &password)),
+                (*style == AuthStyle::Basic).then(|| ("Basic", basic(&id, &password))),
                 form.finish(),
             )
         }
@@ -150,7 +151,7 @@ fn token_request(
             );
             (
                 Url::parse(&url).map_err(Failure::business)?,
-                Some(format!("Bearer {}", app_token(scope, app_id, secret, now)?)),
+                Some(("Bearer", app_token(app_id, secret, now)?)),
                 String::new(),
             )
         }
@@ -158,7 +159,11 @@ fn token_request(
     };
     let mut request = Outgoing::new(Method::POST, url);
     request.set("accept", "application/json")?;
-    authorization.iter().try_for_each(|value| request.set("authorization", value))?;
+    request.carries(scope, expose(secret));
+    if let Some((kind, credential)) = authorization {
+        request.set("authorization", &format!("{kind} {credential}"))?;
+        request.carries(scope, &credential);
+    }
     if !form.is_empty() {
         request.set("content-type", "application/x-www-form-urlencoded")?;
     }
@@ -166,7 +171,7 @@ fn token_request(
 }
 
 /// GitHub takes one that lasts up to ten minutes, and advises backdating it for the sake of clocks.
-fn app_token(scope: &Scope, app_id: &str, key: &Secret, now: Time) -> Done<String> {
+fn app_token(app_id: &str, key: &Secret, now: Time) -> Done<String> {
     let seconds = now.millis() / 1000;
     let key = EncodingKey::from_rsa_pem(expose(key).replace("\\n", "\n").as_bytes());
     let token = key.and_then(|key| {
@@ -176,11 +181,9 @@ fn app_token(scope: &Scope, app_id: &str, key: &Secret, now: Time) -> Done<Strin
             &key,
         )
     });
-    let token = token.map_err(|_| {
+    token.map_err(|_| {
         Failure::business("a github-app connection's secret must be the app's private key, in PEM")
-    })?;
-    scope.attempt.masker.lock().add(&token);
-    Ok(token)
+    })
 }
 
 /// The installation in the GitHub delivery that this run, or one above it, came from. Any other

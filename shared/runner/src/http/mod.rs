@@ -11,6 +11,7 @@ use bytes::Bytes;
 use http::header::{self, HeaderMap};
 use http::{Method, StatusCode};
 use oncue_model::connection::Connection;
+use oncue_model::masking::{Occurrence, SecretValues, shorten};
 use oncue_model::outcome::{Outcome, Verdict};
 use oncue_model::{Json, limits};
 use serde_json::json;
@@ -19,19 +20,22 @@ use url::Url;
 use self::guard::Route;
 use crate::failure::{Done, Failure};
 use crate::scope::Scope;
+use crate::shortage;
 
 const REDIRECTS: usize = 10;
 
 #[derive(Default)]
 pub struct Http {
     /// By [`Route`].
-    clients: [OnceLock<reqwest::Result<reqwest::Client>>; 2],
+    clients: [OnceLock<reqwest::Client>; 2],
     tokens: connection::Tokens,
     aws: aws::Sessions,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Outgoing {
+    /// Those that a connection has added.
+    pub credentials: SecretValues,
     pub method: Method,
     pub url: Url,
     pub headers: HeaderMap,
@@ -45,11 +49,26 @@ pub struct Incoming {
     pub body: Bytes,
     /// Who answered, without the query, which may hold a key.
     from: String,
+    /// Of the request.
+    credentials: SecretValues,
 }
 
 impl Outgoing {
     pub fn new(method: Method, url: Url) -> Self {
-        Self { method, url, headers: HeaderMap::new(), body: Bytes::new(), timeout: Duration::from_secs(30) }
+        Self {
+            credentials: SecretValues::default(),
+            method,
+            url,
+            headers: HeaderMap::new(),
+            body: Bytes::new(),
+            timeout: Duration::from_secs(30),
+        }
+    }
+
+    /// Notes a credential that the request carries, so that neither its reply nor the run's log shows it.
+    fn carries(&mut self, scope: &Scope, credential: &str) {
+        self.credentials.add(credential);
+        scope.attempt.conceal(credential);
     }
 
     /// The value is one header's value, whatever it holds, or else refused.
@@ -82,11 +101,9 @@ impl Outgoing {
                 .into_iter()
                 .filter_map(|name| Some((name.clone(), self.headers.remove(name)?)))
                 .collect();
-            let carried = [
-                String::from_utf8_lossy(&self.body),
-                percent_encoding::percent_decode_str(to.as_str()).decode_utf8_lossy(),
-            ];
-            if carried.iter().any(|text| scope.attempt.masker.lock().shows_in(text)) {
+            let carried = [&*String::from_utf8_lossy(&self.body), to.as_str()]
+                .map(|text| scope.attempt.redactor().finds_secret_in(text));
+            if carried.contains(&true) {
                 return Err(Failure::forbidden(format!(
                     "{} redirects to another host, which would get a secret",
                     self.label()
@@ -113,18 +130,40 @@ impl Incoming {
         self.headers.get(name)?.to_str().ok()
     }
 
+    /// A server that echoes its request must not hand the script a connection's credential. Nothing else is masked.
+    fn without_credentials(mut self) -> Self {
+        let credentials = std::mem::take(&mut self.credentials);
+        let shows_one = |text: &&str| credentials.occur_in(text, Occurrence::Unmistakable);
+        let masked = |text| credentials.mask(text, Occurrence::Unmistakable).into_owned();
+        for value in self.headers.values_mut() {
+            let text = String::from_utf8_lossy(value.as_bytes()).into_owned();
+            if shows_one(&&*text) {
+                *value = credentials
+                    .mask(&text, Occurrence::Unmistakable)
+                    .parse()
+                    .unwrap_or(header::HeaderValue::from_static(""));
+            }
+        }
+        if let Some(text) = std::str::from_utf8(&self.body).ok().filter(shows_one) {
+            let as_json = Json::parse(&self.body)
+                .map(|json| credentials.mask_json(&json, Occurrence::Unmistakable).to_string());
+            self.body = as_json.unwrap_or_else(|_| masked(text)).into();
+        }
+        self
+    }
+
     /// Fails for a 4xx or 5xx: as a technical error if trying again may help.
     pub fn checked(self, scope: &Scope) -> Done<Self> {
         if !self.status.is_client_error() && !self.status.is_server_error() {
             return Ok(self);
         }
         let may_pass = self.status.is_server_error() || self.status == StatusCode::TOO_MANY_REQUESTS;
-        let mut body = scope.attempt.masker.lock().text(&String::from_utf8_lossy(&self.body));
-        body.truncate(body.floor_char_boundary(2000));
+        let body = String::from_utf8_lossy(&self.body);
+        let body = shorten(&self.credentials.mask(&body, Occurrence::Unmistakable), 2000);
         let output = json!({"error": format!("{} answered {}", self.from, self.status), "status": self.status.as_u16(), "body": body});
         let retry_after_seconds = retry_after(scope, &self.headers);
         let outcome = if may_pass { Outcome::TechnicalError } else { Outcome::BusinessError };
-        Err(Failure::Of(Verdict { outcome, output: Json::of(&output), retry_after_seconds }))
+        Err(Failure::Of(Verdict { retry_after_seconds, ..Verdict::new(outcome, Json::of(&output)) }))
     }
 }
 
@@ -145,14 +184,16 @@ impl Http {
                     .filter(|_| matches!(reply.status.as_u16(), 301..=303 | 307 | 308));
                 match location.and_then(|location| request.url.join(location).ok()) {
                     Some(to) => request = request.redirected(scope, reply.status, to)?,
-                    None => return Ok(reply),
+                    None => return Ok(reply.without_credentials()),
                 }
             }
             Err(Failure::business(format!("{label} redirects more than {REDIRECTS} times")))
         };
-        tokio::time::timeout(timeout, follow)
+        scope
+            .account
+            .timeout(timeout, follow)
             .await
-            .unwrap_or_else(|_| Err(Failure::technical(format!("{label} took over {timeout:?}"))))
+            .unwrap_or_else(|| Err(Failure::technical(format!("{label} took over {timeout:?}"))))
     }
 
     async fn hop(
@@ -187,6 +228,7 @@ impl Http {
 
     /// One request, without redirects, to a URL that the caller vouches for.
     async fn send(&self, scope: &Scope<'_>, request: Outgoing, route: Route) -> Done<Incoming> {
+        scope.attempt.require_lease().await?;
         if let Some(stand_in) = &scope.runner.stand_in {
             let (from, Outgoing { method, url, headers, body, .. }) = (request.label(), request);
             let mut request = http::Request::builder()
@@ -196,9 +238,15 @@ impl Http {
                 .map_err(Failure::business)?;
             *request.headers_mut() = headers;
             let (reply, body) = stand_in.reply(request).map_err(Failure::business)?.into_parts();
-            return Ok(Incoming { status: reply.status, headers: reply.headers, body, from });
+            return Ok(Incoming {
+                status: reply.status,
+                headers: reply.headers,
+                body,
+                from,
+                credentials: SecretValues::default(),
+            });
         }
-        let client = self.clients[route as usize].get_or_init(|| {
+        let build = || {
             // A proxy would resolve names out of the guard's sight.
             let builder = reqwest::Client::builder()
                 .no_proxy()
@@ -206,9 +254,10 @@ impl Http {
                 .user_agent("oncue");
             if route == Route::Public { builder.dns_resolver(Arc::new(guard::PublicOnly)) } else { builder }
                 .build()
-        });
-        let (client, from) = (client.as_ref().map_err(Failure::technical)?, request.label());
-        let Outgoing { method, url, mut headers, body, timeout } = request;
+        };
+        let client = shortage::client(scope, &self.clients[route as usize], build).await?;
+        let from = request.label();
+        let Outgoing { method, url, mut headers, body, timeout, credentials } = request;
         let failed = |error: reqwest::Error| {
             let error = error.without_url();
             let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source())
@@ -228,14 +277,16 @@ impl Http {
         if body.is_empty() && matches!(method, Method::POST | Method::PUT | Method::PATCH) {
             headers.insert(header::CONTENT_LENGTH, 0.into());
         }
-        let mut response = client
-            .request(method, url)
-            .headers(headers)
-            .body(body)
-            .timeout(timeout)
-            .send()
-            .await
-            .map_err(failed)?;
+        let mut response = loop {
+            let request =
+                client.request(method.clone(), url.clone()).headers(headers.clone()).body(body.clone());
+            match request.timeout(timeout).send().await {
+                Err(error) if error.is_connect() && shortage::is_cause_of(&error) => {
+                    shortage::wait(scope).await
+                }
+                sent => break sent.map_err(failed)?,
+            }
+        };
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
             body.extend_from_slice(&chunk);
@@ -248,6 +299,7 @@ impl Http {
             headers: std::mem::take(response.headers_mut()),
             body: body.into(),
             from,
+            credentials,
         })
     }
 }

@@ -42,11 +42,9 @@ pub fn write() -> Tool {
         #[serde(flatten)]
         content: Content,
     }
-    async fn call(scope: &Scope<'_>, Params { filename, media_type, mut content }: Params) -> Done {
+    async fn call(scope: &Scope<'_>, Params { filename, media_type, content }: Params) -> Done {
         let is_text = content.encoding == Encoding::Utf8;
-        if is_text {
-            content.content = scope.attempt.masker.lock().text(&content.content);
-        }
+
         let media_type = media_type
             .or_else(|| "text/plain".parse().ok().filter(|_| is_text))
             .unwrap_or_else(MediaType::bytes);

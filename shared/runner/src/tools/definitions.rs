@@ -1,13 +1,15 @@
 //! Listing, creating, updating and deleting schedules, events and hooks at run time.
 
-use oncue_engine::definitions::Edit;
+use oncue_engine::definitions::{Edit, Editor};
 use oncue_model::name::Name;
 use oncue_model::permission::Author;
 use oncue_model::project::Folder;
+use oncue_model::schedule::Schedule;
 use oncue_model::time::Rfc3339;
+use oncue_model::trigger::Trigger;
 use oncue_model::{Json, json as text_json};
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+
 use serde_json::json;
 
 use super::{Effect, Tool, handler, object, parsed, text};
@@ -20,30 +22,53 @@ struct Named {
 }
 
 pub fn list(folder: Folder) -> Tool {
-    async fn call(scope: &Scope<'_>, _: IgnoredAny, folder: Folder) -> Done {
+    #[derive(Deserialize)]
+    struct Params {
+        cursor: Option<Name>,
+    }
+    async fn call(scope: &Scope<'_>, Params { cursor }: Params, folder: Folder) -> Done {
         let (engine, run) = (&scope.attempt.engine, &scope.attempt.run);
         let project = engine
             .live_project(&run.project)
             .await?
             .ok_or_else(|| oncue_engine::release::no_project(&run.project))?;
-        let described = project.definitions.iter().filter(|((of, _), _)| *of == folder).map(|((_, name), path)| {
-            let trigger = project.trigger_in(folder, name);
-            let next = project.schedules.get(name).filter(|_| folder == Folder::Schedules).and_then(|schedule| schedule.next(engine.now()));
+        let describe = |name: &Name, trigger: Option<&Trigger>, schedule: Option<&Schedule>| {
             json!({
                 "name": name,
                 "description": trigger.and_then(|trigger| trigger.description.as_ref()),
                 "enabled": trigger.is_none_or(|trigger| trigger.enabled),
                 "target": trigger.map(|trigger| trigger.target()),
-                "fromFile": project.bundle.documents.get(path.as_str()).is_some_and(|document| document.author.is_none()),
-                "next": next.map(Rfc3339),
+                "fromFile": project.has_file_for(folder, name),
+                "next": schedule.and_then(|schedule| schedule.next(engine.now())).map(Rfc3339),
             })
-        });
-        Ok(Json::object([(folder, described.collect::<Vec<_>>())]))
+        };
+        let of_the_revision =
+            project.definitions.keys().filter(|(of, _)| *of == folder && cursor.is_none()).map(
+                |(_, name)| {
+                    describe(
+                        name,
+                        project.trigger_in(folder, name),
+                        project.schedules.get(name).filter(|_| folder == Folder::Schedules),
+                    )
+                },
+            );
+        let page = engine.run_time_definitions(&project, folder, cursor.as_ref()).await?;
+        let written = page
+            .items
+            .iter()
+            .map(|own| describe(&own.name, own.definition.trigger(), own.definition.schedule()));
+        let mut described: Vec<_> = of_the_revision.chain(written).collect();
+        described.sort_by(|a, b| a["name"].as_str().cmp(&b["name"].as_str()));
+        let mut reply = json!({folder.to_string(): described});
+        if let Some(next) = page.next {
+            reply["cursor"] = next.into();
+        }
+        Ok(Json::of(&reply))
     }
     Tool {
-        description: format!("Lists the project's {folder}"),
+        description: format!("Lists the project's {folder}. Gives a cursor if there may be more"),
         effect: Effect::Plain,
-        schema: object(&[], json!({})),
+        schema: object(&[], json!({"cursor": text("From the page before")})),
         call: handler!(call, folder),
     }
 }
@@ -61,10 +86,8 @@ fn definition(scope: &Scope, params: &Json) -> Done {
             "`runAs` and `createdBy` cannot be chosen here: the runs are recorded under this run's identity",
         ));
     }
-    let creator = scope.attempt.run.run_as.as_ref().map(Json::of);
-    members.extend(creator.iter().map(|creator| ("createdBy".into(), creator.raw())));
     let definition = Json::object(members);
-    if !scope.attempt.holds_secret(&definition) {
+    if !scope.attempt.redactor().finds_secret_in(definition.text()) {
         Ok(definition)
     } else {
         Err(Failure::business("a definition names secrets, and never holds one"))
@@ -74,10 +97,15 @@ fn definition(scope: &Scope, params: &Json) -> Done {
 async fn edit(scope: &Scope<'_>, params: Json, folder: Folder, edit: fn(&Json) -> Edit) -> Done {
     let (Named { name }, run) = (parsed(&params)?, &scope.attempt.run);
     let author = Author { invoker: run.envelope.invoker.clone(), lineage: scope.lineage.clone() };
+    let editor = Editor {
+        author,
+        run_as: run.run_as.clone(),
+        call: scope.attempt.derived_id(&scope.step).to_string(),
+    };
     let changed = scope
         .attempt
         .engine
-        .define(&run.project, folder, &name, edit(&definition(scope, &params)?), &author)
+        .define(&run.project, folder, &name, edit(&definition(scope, &params)?), &editor)
         .await?;
     Ok(Json::of(&json!({"name": name, "changed": changed})))
 }

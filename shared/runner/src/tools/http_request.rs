@@ -142,10 +142,5 @@ async fn call(scope: &Scope<'_>, params: Params) -> Done {
     let may_be_json = reply.header("content-type").is_none_or(|kind| kind.contains("json"))
         || content.trim_start().starts_with(['{', '[']);
     members.extend(may_be_json.then(|| Json::parse(&reply.body).ok()).flatten().map(|json| ("json", json)));
-    // A server that echoes its request must not hand the script a connection's credential.
-    Ok(if connection.is_some() {
-        scope.attempt.masker.lock().json(&Json::object(members))
-    } else {
-        Json::object(members)
-    })
+    Ok(Json::object(members))
 }

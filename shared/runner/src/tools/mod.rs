@@ -153,6 +153,7 @@ pub async fn call(scope: &Scope<'_>, name: ToolName, params: &Json) -> Done {
     permitted(scope, name)?;
     let ((tool, schema), attempt) = (tool(name), scope.attempt);
     check(schema, name.word(), params)?;
+    attempt.require_lease().await?;
     // Whatever a tool does in the store is harmless to repeat.
     let once = || async {
         (tool.call)(scope, params)

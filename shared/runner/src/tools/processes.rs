@@ -16,9 +16,6 @@ async fn call(scope: &Scope<'_>, params: Value, tool: ToolName) -> Done {
     let (id, waits) = (scope.attempt.derived_id(&scope.step), tool == ToolName::ProcessCreateDelegate);
     match child::look(scope, id).await? {
         Child::Ended(verdict) if waits => return output_of(verdict),
-        Child::NotStarted if scope.attempt.holds_secret(&Json::of(&params)) => {
-            return Err(Failure::business("these parameters are stored, so they cannot hold a secret"));
-        }
         Child::NotStarted => {
             let start = read_object(&params, |fields| {
                 let (payload, thread) =

@@ -49,6 +49,7 @@ pub fn start(scope: &Scope, tool: &str, action: Action, payload: Option<Json>, k
         ..Start::new(action, format!("tool:{tool}"), Source::Tool, payload.unwrap_or_else(Json::empty_object))
     };
     start.origin.lineage = scope.lineage.clone();
+    start.recovery.on_crash = scope.on_crash;
     start
 }
 
@@ -63,9 +64,6 @@ pub fn workflow_start() -> Tool {
         concurrency_key: Option<String>,
     }
     async fn call(scope: &Scope<'_>, params: Params) -> Done {
-        if params.params.iter().chain(&params.payload).any(|value| scope.attempt.holds_secret(value)) {
-            return Err(Failure::business("`params` and `payload` are stored, so they cannot hold a secret"));
-        }
         let action = Action {
             work: Work::Workflow(params.name),
             params: params.params.unwrap_or_else(Json::empty_object),

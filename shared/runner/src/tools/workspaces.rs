@@ -30,12 +30,7 @@ fn is_within(path: &str, folder: &str) -> bool {
     path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
-pub async fn write_file(
-    scope: &Scope<'_>,
-    workspace: Workspace<'_>,
-    path: InnerPath,
-    content: Content,
-) -> Done {
+async fn write_file(scope: &Scope<'_>, workspace: Workspace<'_>, path: InnerPath, content: Content) -> Done {
     let (bytes, modified) = (content.bytes()?, scope.attempt.engine.now().millis() as u64 / 1000);
     let reply = Json::of(&json!({"path": path, "size": bytes.len()}));
     let before =

@@ -1,11 +1,16 @@
 //! `workflow_task` and `agent_task`: a child run that is waited for.
 
 use oncue_engine::Error;
+use oncue_engine::attempt::Attempt;
+use oncue_engine::log::Level;
 use oncue_engine::start::Start;
 use oncue_model::Json;
 use oncue_model::action::{Action, ActionTemplate, ActionType};
 use oncue_model::envelope::{RunId, Source};
 use oncue_model::outcome::{Outcome, Status, Verdict};
+use oncue_model::retry::RetryFrom;
+use oncue_model::workflow::machine::TaskEnd;
+use oncue_model::workflow::resume::refusal_to_retry;
 
 use super::{Poll, Turn};
 use crate::failure::{Done, Failure};
@@ -27,11 +32,17 @@ pub async fn look(scope: &Scope<'_>, id: RunId) -> Done<Child> {
         (_, ActionType::Recipe, Some(outcome)) => outcome,
         _ => Outcome::Failure,
     };
-    Ok(Child::Ended(Verdict::new(outcome, engine.fetch(&name, &end.output).await?)))
+    let output = engine.fetch(&name, end.result()).await?;
+    Ok(Child::Ended(Verdict { interrupted: run.was_interrupted(), ..Verdict::new(outcome, output) }))
 }
 
 pub async fn stop(scope: &Scope<'_>, id: RunId) -> Done<()> {
     Ok(scope.attempt.engine.stop_if_there(&scope.attempt.run.reference().with_id(id)).await?)
+}
+
+/// Answers whether it has stopped.
+pub async fn wind_down(scope: &Scope<'_>, id: RunId) -> Done<bool> {
+    Ok(scope.attempt.engine.wind_down(&scope.attempt.run.reference().with_id(id)).await?)
 }
 
 /// `suffix` tells the children of one task apart.
@@ -45,7 +56,10 @@ pub async fn start(turn: &Turn<'_>, suffix: String, action: Action) -> Done<bool
     let resumes = super::resume::earlier_child(attempt, turn.progress, &suffix, &action).await?;
     let trigger = format!("workflow:{}:{}", attempt.run.id(), turn.progress.position.state);
     let mut start = Start::new(action, trigger, Source::Workflow, Json::empty_object());
-    (start.origin.lineage, start.origin.resumes) = (turn.scope.lineage.clone(), resumes);
+    start.origin.lineage = turn.scope.lineage.clone();
+    start.origin.resumes = resumes;
+    start.origin.forced = resumes.is_some() && turn.progress.position.tries == 0;
+    start.recovery.on_crash = turn.scope.on_crash;
     attempt.spawn(id, start, true).await.map(|dispatched| dispatched.deduplicated).map_err(
         |error| match error {
             Error::Invalid(why) | Error::NotFound(why) | Error::TooLarge(why) => Failure::technical(why),
@@ -54,11 +68,32 @@ pub async fn start(turn: &Turn<'_>, suffix: String, action: Action) -> Done<bool
     )
 }
 
+/// Whether the task's `retry` would resume a child that cannot go on. If so, the log says why.
+async fn is_past_retrying(turn: &Turn<'_>, id: RunId, verdict: &Verdict) -> Done<bool> {
+    let Attempt { engine, run, project, .. } = turn.scope.attempt;
+    let position = &turn.progress.position;
+    let would_resume = turn.state.retry.as_ref().is_some_and(|retry| {
+        retry.from == RetryFrom::Failure && retry.pause(position.tries + 1, verdict, 0.0).is_some()
+    });
+    if !would_resume {
+        return Ok(false);
+    }
+    let child = engine.last_that_began(engine.run(&run.reference().with_id(id)).await?.value).await?;
+    let stopped = engine.stopping_point(&child, project).await?;
+    let Some(objection) = stopped.and_then(|(point, workflow)| point.objection_to_retrying(workflow)) else {
+        return Ok(false);
+    };
+    let what = format!("the child of `{}`", position.state);
+    turn.scope.attempt.log(Level::Warn, &refusal_to_retry(&what, &objection));
+    Ok(true)
+}
+
 pub async fn poll(turn: &Turn<'_>, task: &ActionTemplate) -> Done<Poll> {
     let id = id(turn, "");
     match look(&turn.scope, id).await? {
         Child::Ended(verdict) if !(turn.expired && verdict.outcome == Outcome::Cancelled) => {
-            return Ok(verdict.into());
+            let is_final = is_past_retrying(turn, id, &verdict).await?;
+            return Ok(Poll::Ended(TaskEnd { is_final, ..verdict.into() }));
         }
         _ if turn.expired => stop(&turn.scope, id).await?,
         Child::NotStarted => _ = start(turn, String::new(), turn.action(task).await?).await?,

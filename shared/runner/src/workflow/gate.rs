@@ -39,6 +39,7 @@ fn ending(answer: &Answer, by: &str) -> TaskEnd {
         Answer::Approved(false) => TaskEnd {
             word: "rejected".into(),
             verdict: Verdict::new(Outcome::HumanRejected, output("approved", Json::of(&false))),
+            is_final: false,
         },
         Answer::Choice(choice) => TaskEnd::well(choice, output("choice", Json::of(choice))),
         Answer::Text(text) => TaskEnd::well("success", output("text", Json::of(text))),

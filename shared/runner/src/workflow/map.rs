@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::child::{self, Child};
-use super::{Poll, Turn};
+use super::{Poll, RECHECK, Turn};
 use crate::failure::{Done, Failure};
 
 const ITEMS_PER_PAGE: usize = 100;
@@ -32,6 +32,23 @@ pub struct Mapping {
     results: Option<Stored>,
     result_bytes: usize,
     failures: u32,
+    /// The first page of items, from which they are all discarded.
+    #[serde(default)]
+    all_items: Option<Stored>,
+    /// Once too many have failed: the task's output, while the other children finish their tasks in flight.
+    #[serde(default)]
+    failure: Option<Stored>,
+    /// A child was interrupted under `onCrash: fail`.
+    #[serde(default)]
+    interrupted: bool,
+}
+
+impl Mapping {
+    /// The children that may be under way. Before a crash, some may have been started that were never recorded.
+    fn unfinished(&self, task: &Map) -> impl Iterator<Item = usize> {
+        let unrecorded = self.started..self.count.min(self.started + task.max_concurrency as usize);
+        self.going.iter().copied().chain(unrecorded)
+    }
 }
 
 async fn fetch<T: DeserializeOwned>(turn: &Turn<'_>, stored: &Stored) -> Done<T> {
@@ -63,7 +80,10 @@ async fn begin(turn: &Turn<'_>, task: &Map) -> Done<Mapping> {
         action,
         count,
         started: 0,
-        items: link,
+        items: link.clone(),
+        all_items: link,
+        failure: None,
+        interrupted: false,
         going: Vec::new(),
         results: None,
         result_bytes: 0,
@@ -96,7 +116,9 @@ async fn collect(turn: &Turn<'_>, mapping: &mut Mapping) -> Done<Option<(usize, 
                         ("output", verdict.output.clone()),
                     ]),
                 ));
-                (mapping.failures, failed) = (mapping.failures + 1, Some((index, verdict)));
+                mapping.failures += 1;
+                mapping.interrupted |= verdict.interrupted;
+                failed = Some((index, verdict));
             }
         }
     }
@@ -143,24 +165,29 @@ async fn results(turn: &Turn<'_>, mapping: &Mapping) -> Done {
 }
 
 async fn step(turn: &Turn<'_>, task: &Map, mapping: &mut Mapping) -> Done<Poll> {
-    if let Some((index, verdict)) =
-        collect(turn, mapping).await?.filter(|_| mapping.failures > task.tolerated_failures)
-    {
+    let attempt = turn.scope.attempt;
+    // While the others wind down, they stay among those that are going.
+    let failed = if mapping.failure.is_none() { collect(turn, mapping).await? } else { None };
+    if let Some((index, verdict)) = failed.filter(|_| mapping.failures > task.tolerated_failures) {
         let error = format!(
             "{} of {} children failed, the last at item {index}: {}",
             mapping.failures,
             mapping.count,
             verdict.message()
         );
-        return Ok(Verdict::new(
-            Outcome::Failure,
-            Json::object([
-                ("error", Json::of(&error)),
-                ("index", Json::of(&index)),
-                ("output", verdict.output),
-            ]),
-        )
-        .into());
+        let output = [("error", Json::of(&error)), ("index", Json::of(&index)), ("output", verdict.output)];
+        mapping.failure = Some(attempt.keep(&Json::object(output)).await?);
+    }
+    if let Some(failure) = &mapping.failure {
+        let stops: Vec<_> = mapping
+            .unfinished(task)
+            .map(|index| child::wind_down(&turn.scope, child_id(turn, index)))
+            .collect();
+        if try_join_all(stops).await?.contains(&false) && !turn.expired {
+            return Ok(Poll::Waits(attempt.engine.now() + RECHECK));
+        }
+        let verdict = Verdict::new(Outcome::Failure, attempt.fetch(failure).await?);
+        return Ok(Verdict { interrupted: mapping.interrupted, ..verdict }.into());
     } else if mapping.result_bytes > limits::MAP_RESULT_BYTES {
         return Err(Failure::technical("the children's results are over the limit of 16 MiB together"));
     } else if mapping.going.is_empty() && mapping.started == mapping.count {
@@ -180,17 +207,16 @@ pub async fn poll(turn: &mut Turn<'_>, task: &Map) -> Done<Poll> {
     };
     let polled = crate::failure::settled(step(turn, task, &mut mapping).await).map_err(Failure::Ours)?;
     if matches!(polled, Poll::Ended(_)) {
-        // Before a crash, children may have been started that were never recorded.
-        let unrecorded = mapping.started..mapping.count.min(mapping.started + task.max_concurrency as usize);
-        try_join_all(
-            mapping
-                .going
-                .iter()
-                .copied()
-                .chain(unrecorded)
-                .map(|index| child::stop(&turn.scope, child_id(turn, index))),
-        )
-        .await?;
+        let stops: Vec<_> =
+            mapping.unfinished(task).map(|index| child::stop(&turn.scope, child_id(turn, index))).collect();
+        try_join_all(stops).await?;
+        let attempt = turn.scope.attempt;
+        attempt.discard_pages(mapping.all_items.clone()).await?;
+        attempt.discard_pages(mapping.results.clone()).await?;
+        [mapping.action.clone()]
+            .into_iter()
+            .chain(mapping.failure.clone())
+            .for_each(|stored| attempt.discard(stored));
         turn.progress.tasks += mapping.started as u32;
     }
     turn.progress.mapping = Some(mapping);

@@ -24,6 +24,8 @@ use oncue_engine::log::{EventType, Level};
 use oncue_engine::worker::Step;
 use oncue_engine::{Error, Result};
 use oncue_model::outcome::{Outcome, Verdict};
+use oncue_model::retry::RetryFrom;
+use oncue_model::trigger::OnCrash;
 use oncue_model::workflow::machine::{Move, Position, TaskEnd};
 use oncue_model::workflow::task::Task;
 use oncue_model::workflow::{State, Workflow};
@@ -34,6 +36,9 @@ use self::progress::{Progress, Variables};
 use crate::Runner;
 use crate::failure::{Done, Failure, settled};
 use crate::scope::{Reach, Scope};
+
+/// Children nudge their parent when they end, but their own children do not. While those stop, it looks this often.
+const RECHECK: Duration = Duration::from_secs(1);
 
 /// What polling a task comes to.
 pub enum Poll {
@@ -100,10 +105,28 @@ struct Driver<'a> {
     unrecorded: bool,
 }
 
-async fn first_progress(attempt: &Attempt, workflow: &Workflow) -> Result<Progress> {
-    match resume::resumed(attempt).await? {
-        Some(earlier) => resume::progress_from(attempt, workflow, &earlier).await,
-        None => Ok(Progress::new(&workflow.start, attempt.engine.now())),
+/// Where the attempt goes on, and whether that has yet to be recorded.
+async fn starting_point(attempt: &Attempt, workflow: &Workflow) -> Result<(Progress, bool)> {
+    let run = &attempt.run;
+    let now = attempt.engine.now();
+    let Some(stored) = &run.progress else {
+        return Ok(match resume::resumable(attempt).await? {
+            Some(earlier) => (resume::progress_from(attempt, workflow, &earlier).await?, true),
+            None => (
+                Progress {
+                    follows: (run.tally.retries > 0).then(|| run.id()),
+                    ..Progress::new(&workflow.start, now)
+                },
+                false,
+            ),
+        });
+    };
+    let progress: Progress =
+        attempt.fetch(stored).await?.read().map_err(|error| Error::Unreadable(error.to_string()))?;
+    if progress.retries.is_some_and(|retries| retries < run.tally.retries) {
+        Ok((progress.rewound(run, workflow, now)?, true))
+    } else {
+        Ok((progress, false))
     }
 }
 
@@ -112,24 +135,30 @@ pub async fn execute(runner: &Runner, attempt: &Attempt) -> Result<Step> {
         .project
         .workflow(attempt.run.envelope.target.trim_start_matches("workflow:"))
         .map_err(Error::NotFound)?;
-    let progress = match &attempt.run.progress {
-        Some(stored) => {
-            attempt.fetch(stored).await?.read().map_err(|error| Error::Unreadable(error.to_string()))?
-        }
-        None => first_progress(attempt, workflow).await?,
-    };
+    let (mut progress, unrecorded) = starting_point(attempt, workflow).await?;
+    progress.retries = Some(attempt.run.tally.retries);
     let mut driver = Driver {
         runner,
         attempt,
         workflow,
         progress,
         variables: Variables::new(attempt, workflow),
-        unrecorded: attempt.run.progress.is_none() && attempt.run.origin.resumes.is_some(),
+        unrecorded,
     };
+    if !driver.has_earlier_work_stopped().await? {
+        return Ok(Step::Sleep {
+            progress: Json::of(&driver.progress),
+            until: attempt.engine.now() + RECHECK,
+            release_key: false,
+        });
+    }
     loop {
         match driver.advance().await? {
             Some(Step::Done(verdict)) if verdict.outcome != Outcome::Success => {
-                return Ok(Step::Stopped { verdict, progress: Json::of(&driver.progress) });
+                // What a map has stored was discarded when it ended.
+                driver.progress.mapping = None;
+                let objection = driver.progress.objection_to_retrying(workflow);
+                return Ok(Step::Stopped { verdict, progress: Json::of(&driver.progress), objection });
             }
             Some(step) => return Ok(step),
             None => {}
@@ -140,6 +169,27 @@ pub async fn execute(runner: &Runner, attempt: &Attempt) -> Result<Step> {
 impl<'a> Driver<'a> {
     fn position(&self) -> &Position {
         &self.progress.position
+    }
+
+    /// Whether the children of the try or the run that this one goes on from have all stopped. Its clock starts then.
+    async fn has_earlier_work_stopped(&mut self) -> Result<bool> {
+        let Some(earlier) = self.progress.follows else { return Ok(true) };
+        let Attempt { engine, run, .. } = self.attempt;
+        let name = run.reference().with_id(earlier);
+        let stop = || async {
+            if earlier == run.id() {
+                engine.wind_down_dependents(run, run.tally.retries).await
+            } else {
+                engine.wind_down(&name).await
+            }
+        };
+        let has_stopped = self.attempt.persist(stop).await?;
+        if has_stopped {
+            self.progress.follows = None;
+            self.progress.began = engine.now();
+            self.progress.position.since = engine.now();
+        }
+        Ok(has_stopped)
     }
 
     fn fail(&self, outcome: Outcome, error: String) -> Option<Step> {
@@ -162,6 +212,9 @@ impl<'a> Driver<'a> {
             .states
             .get(&name)
             .ok_or_else(|| Error::NotFound(format!("the workflow has no state `{name}`")))?;
+        if std::mem::take(&mut self.progress.begun) {
+            return self.after(&name, state, Verdict::interrupted().into()).await;
+        }
         // A decision that fails counts as a task, so that a circle of them meets the bounds.
         let is_paused = self.position().tries > 0 && now < self.position().since;
         if state.task.kind().only_decides() && !is_paused && self.progress.tasks <= workflow.max_tasks {
@@ -189,9 +242,16 @@ impl<'a> Driver<'a> {
         } else if !attempt.shift.has_time_for(needs(state), now) {
             return Ok(self.sleep(now, false));
         }
+        // The children of a task that waits are at most once themselves.
+        self.progress.begun = state.on_crash == OnCrash::Fail && !state.task.waits();
         // A timer changes nothing outside, so what came before it is recorded as the run goes to sleep.
-        if !matches!(state.task, Task::Timer(_)) && std::mem::take(&mut self.unrecorded) {
+        if self.progress.begun || self.unrecorded && !matches!(state.task, Task::Timer(_)) {
             attempt.checkpoint(&Json::of(&self.progress)).await?;
+            self.unrecorded = false;
+        }
+        self.progress.begun = false;
+        if attempt.is_winding_down().await {
+            return Ok(self.sleep(now, false));
         }
         match self.poll(state).await? {
             Poll::Ended(end) => self.after(&name, state, end).await,
@@ -211,14 +271,17 @@ impl<'a> Driver<'a> {
     async fn poll(&mut self, state: &'a State) -> Result<Poll> {
         let (attempt, step) = (self.attempt, self.position().step.to_string());
         let lineage = attempt.run.origin.lineage.limited_to(self.workflow.allowed_tools.as_deref());
-        let scope = Scope::new(self.runner, attempt, Reach::Process, lineage, step).able_to_wait();
+        let scope = Scope::new(self.runner, attempt, Reach::Process, lineage, step)
+            .able_to_wait()
+            .under(state.on_crash);
         let mut turn =
             Turn { scope, state, progress: &mut self.progress, variables: &self.variables, expired: false };
-        let (deadline, mut patience) = (turn.deadline(), oncue_engine::attempt::Patience::default());
+        let deadline = turn.deadline();
+        let mut backoff = attempt.engine.backoff();
         turn.expired = deadline.is_some_and(|deadline| deadline <= attempt.engine.now());
         loop {
             match settled(turn.poll().await) {
-                Err(Error::Unavailable(_)) if state.task.waits() && patience.wait().await => {}
+                Err(Error::Unavailable(_)) if state.task.waits() && backoff.wait().await => {}
                 Ok(Poll::Waits(until)) => return Ok(Poll::Waits(until.min(deadline.unwrap_or(Time::NEVER)))),
                 polled => return polled,
             }
@@ -228,12 +291,11 @@ impl<'a> Driver<'a> {
     async fn after(&mut self, name: &str, state: &State, end: TaskEnd) -> Result<Option<Step>> {
         let attempt = self.attempt;
         if let Some(name) = &state.store_as {
-            if attempt.holds_secret(&end.verdict.output) {
-                let hint = "a task that needs it takes `{secret: NAME}` or a connection";
-                attempt.log(Level::Warn, &format!("`state.{name}` has *** in place of a secret; {hint}"));
-            }
             self.progress.outdate(self.workflow, name);
-            self.progress.values.insert(name.clone(), attempt.keep(&end.verdict.output).await?);
+            let stored = attempt.keep(&end.verdict.output).await?;
+            if let Some(replaced) = self.progress.values.insert(name.clone(), stored) {
+                attempt.discard(replaced);
+            }
         }
         Ok(self.move_on(name, state, end))
     }
@@ -243,7 +305,7 @@ impl<'a> Driver<'a> {
         let next = self.position().after(state, &end, engine.now(), engine.chance());
         // Deciding again would come to the same, so a run is never resumed at a condition that was caught.
         if !matches!(next, Move::Retry(_)) && !state.task.kind().only_decides() {
-            self.progress.note_end(&attempt.run, &end, matches!(next, Move::To(_)));
+            self.progress.note_end(&attempt.run, state, &end, matches!(next, Move::To(_)));
         }
         let error = (end.verdict.outcome != Outcome::Success).then(|| end.verdict.message());
         self.note_end(
@@ -257,6 +319,10 @@ impl<'a> Driver<'a> {
             Move::To(next) => self.progress.go_to(next),
             Move::Retry(next) => {
                 attempt.note(EventType::Retrying, &retrying(&end.verdict, next.since));
+                let goes_on = state.retry.as_ref().is_some_and(|retry| retry.from == RetryFrom::Failure);
+                let has_children = matches!(state.task, Task::Child(_) | Task::Map(_));
+                self.progress.earlier_tries =
+                    if goes_on && has_children { self.progress.tries(&attempt.run) } else { Vec::new() };
                 self.progress.go_to(next);
             }
             Move::Fail(verdict) => return Some(Step::Done(verdict)),

@@ -9,15 +9,17 @@ use oncue_model::envelope::RunId;
 use oncue_model::expression::{EvalError, Expression, Scope};
 use oncue_model::workflow::Workflow;
 use oncue_model::workflow::machine::Position;
+use oncue_model::workflow::resume::{Setback, Try};
 use oncue_model::{Json, Time};
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
 use super::Turn;
 use super::map::Mapping;
-use super::resume::{Setback, Try};
+
 use crate::failure::{Done, Failure};
 
+/// [`StoppingPoint`](oncue_model::workflow::resume::StoppingPoint) reads a part of it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Progress {
     pub position: Position,
@@ -48,6 +50,18 @@ pub struct Progress {
     /// States that succeeded in those runs after that task, with their outcomes. Each is passed once without being run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub done: Vec<(String, String)>,
+    /// The tasks that can act outside the run, and have succeeded.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub acted: BTreeSet<String>,
+    /// The task in hand has `onCrash: fail`, and has begun.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub begun: bool,
+    /// The try of the run that this belongs to. Format 1 does not tell.
+    #[serde(default)]
+    pub retries: Option<u32>,
+    /// No task begins until all that this run's earlier tries waited for has stopped. It may be the run itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follows: Option<RunId>,
     /// Conditions since the last task.
     #[serde(skip)]
     pub decisions: u32,
@@ -69,6 +83,10 @@ impl Progress {
             first: None,
             earlier_tries: Vec::new(),
             done: Vec::new(),
+            acted: BTreeSet::new(),
+            begun: false,
+            retries: None,
+            follows: None,
             decisions: 0,
         }
     }

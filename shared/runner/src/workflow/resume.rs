@@ -1,47 +1,30 @@
-//! Resuming a workflow at the task that failed, as a new run.
+//! Going on at the task that failed: in a retry of the run, or in a new run that resumes it.
 
 use oncue_engine::attempt::Attempt;
+use oncue_engine::replay::refusal_to_resume;
 use oncue_engine::run::Run;
 use oncue_engine::{Error, Result};
 use oncue_model::action::Action;
 use oncue_model::envelope::RunId;
 use oncue_model::outcome::{Outcome, Status};
 use oncue_model::time::DAY;
-use oncue_model::workflow::Workflow;
 use oncue_model::workflow::machine::TaskEnd;
+use oncue_model::workflow::resume::{Setback, StoppingPoint, Try};
+use oncue_model::workflow::task::Task;
+use oncue_model::workflow::{State, Workflow};
 use oncue_model::{Json, Time};
-use serde::{Deserialize, Serialize};
 
 use super::progress::Progress;
 
 /// The checkpoint holds these, so it cannot hold any number.
 const REMEMBERED: usize = 200;
 
-/// The last task whose failure was caught, and what has succeeded since.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Setback {
-    state: String,
-    /// The tries of it, whose children may have succeeded. Newest first.
-    tries: Vec<Try>,
-    /// States, and the outcomes that they ended in.
-    since: Vec<(String, String)>,
-}
-
-/// Names the children of a task, as [`Attempt::derived_id`] does.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Try {
-    run: RunId,
-    retries: u32,
-    step: u32,
-    began: Time,
-}
-
 impl Progress {
     /// This try, and those of earlier runs that it stands for.
-    fn tries(&self, run: &Run) -> Vec<Try> {
+    pub fn tries(&self, run: &Run) -> Vec<Try> {
         let own = Try {
             run: run.id(),
-            retries: run.tally.retries,
+            retries: self.retries.unwrap_or(run.tally.retries),
             step: self.position.step,
             began: self.position.since,
         };
@@ -49,9 +32,13 @@ impl Progress {
     }
 
     /// `moves` tells whether a route leads on from `end`.
-    pub fn note_end(&mut self, run: &Run, end: &TaskEnd, moves: bool) {
+    pub fn note_end(&mut self, run: &Run, state: &State, end: &TaskEnd, moves: bool) {
         let passed = (self.position.state.clone(), end.word.clone());
-        match (end.verdict.outcome == Outcome::Success, moves) {
+        let succeeded = end.verdict.outcome == Outcome::Success;
+        if succeeded && state.task.acts() {
+            self.acted.insert(passed.0.clone());
+        }
+        match (succeeded, moves) {
             (true, true) => {
                 self.setback
                     .take_if(|setback| setback.state == passed.0 || setback.since.len() == REMEMBERED);
@@ -59,7 +46,17 @@ impl Progress {
             }
             (true, false) => self.done.push(passed),
             (false, true) => {
-                self.setback = Some(Setback { state: passed.0, tries: self.tries(run), since: Vec::new() })
+                // The children that succeeded may be what the route undoes.
+                let own = matches!(state.task, Task::Map(_) | Task::Child(_)).then_some(&passed.0);
+                let earlier =
+                    self.acted.iter().filter(|acted| Some(*acted) != own).chain(own).cloned().collect();
+                self.setback = Some(Setback {
+                    state: passed.0,
+                    tries: self.tries(run),
+                    since: Vec::new(),
+                    earlier: Some(earlier),
+                    interrupted: end.verdict.interrupted,
+                })
             }
             (false, false) => {}
         }
@@ -70,6 +67,42 @@ impl Progress {
         self.done.retain(|(state, _)| workflow.states.get(state).is_some_and(|state| !state.reads(stored)));
     }
 
+    /// Why the trigger's `retry` must not go on from here.
+    pub fn objection_to_retrying(&self, workflow: &Workflow) -> Option<String> {
+        let point = StoppingPoint {
+            position: self.position.clone(),
+            has_ended: self.has_ended,
+            setback: self.setback.clone(),
+            begun: self.begun,
+        };
+        point.objection_to_retrying(workflow)
+    }
+
+    /// This checkpoint of `run`, moved back to the task that failed.
+    pub fn rewound(mut self, run: &Run, workflow: &Workflow, now: Time) -> Result<Self> {
+        // A run that did not come to a terminal state goes on at the task where it stood.
+        let (state, tries, since) = match self.setback.take_if(|_| self.has_ended) {
+            Some(Setback { state, tries, since, .. }) => (state, tries, since),
+            None => (self.position.state.clone(), self.tries(run), Vec::new()),
+        };
+        if !workflow.states.contains_key(&state) {
+            return Err(Error::NotFound(format!(
+                "the workflow no longer has the state `{state}` to resume at"
+            )));
+        }
+        Ok(Self {
+            values: self.values,
+            first: self.first,
+            received: self.received,
+            setback: self.setback,
+            acted: self.acted,
+            earlier_tries: tries,
+            done: [since, self.done].concat(),
+            follows: Some(run.id()),
+            ..Self::new(&state, now)
+        })
+    }
+
     /// How the task in hand ended, if it has succeeded in the run that this one resumes.
     pub fn take_done(&mut self) -> Option<TaskEnd> {
         let index = self.done.iter().position(|(state, _)| *state == self.position.state)?;
@@ -77,48 +110,36 @@ impl Progress {
     }
 }
 
-/// The run that this one resumes, if it resumes one. A resumption that ended before it began stands for the run before it.
+/// The run that this one resumes, if it resumes one.
 pub async fn resumed(attempt: &Attempt) -> Result<Option<Run>> {
-    let (mut next, mut found) = (attempt.run.origin.resumes, None);
-    while let Some(id) = next {
-        let name = attempt.run.reference().with_id(id);
-        let run = attempt.persist(|| attempt.engine.run(&name)).await?.value;
-        next = run.origin.resumes.filter(|_| run.progress.is_none() && run.status != Status::Completed);
-        found = Some(run);
+    if attempt.run.origin.resumes.is_none() {
+        return Ok(None);
     }
-    Ok(found)
+    attempt.persist(|| attempt.engine.last_that_began(attempt.run.clone())).await.map(Some)
+}
+
+/// Like [`resumed`], but fails if going on from that run is not safe, and has not been forced.
+pub async fn resumable(attempt: &Attempt) -> Result<Option<Run>> {
+    let Some(earlier) = resumed(attempt).await? else { return Ok(None) };
+    match attempt.persist(|| attempt.engine.objection_to_resuming(&earlier, &attempt.project)).await? {
+        Some(objection) if !attempt.run.origin.forced => Err(Error::Conflict(refusal_to_resume(&objection))),
+        _ => Ok(Some(earlier)),
+    }
 }
 
 /// The checkpoint of `earlier`, moved back to the task that failed, with its values copied to this run.
 pub async fn progress_from(attempt: &Attempt, workflow: &Workflow, earlier: &Run) -> Result<Progress> {
-    let (name, engine) = (earlier.reference(), &attempt.engine);
-    let mut before: Progress = match &earlier.progress {
+    let engine = &attempt.engine;
+    let name = earlier.reference();
+    let before: Progress = match &earlier.progress {
         Some(stored) => attempt.persist(|| engine.fetch_as(&name, stored)).await?,
         None => Progress::new(&workflow.start, engine.now()),
     };
-    // A run that did not come to a terminal state goes on at the task where it stood.
-    let setback = before.setback.take_if(|_| before.has_ended).unwrap_or_else(|| Setback {
-        state: before.position.state.clone(),
-        tries: before.tries(earlier),
-        since: Vec::new(),
-    });
-    if !workflow.states.contains_key(&setback.state) {
-        return Err(Error::NotFound(format!(
-            "the workflow no longer has the state `{}` to resume at",
-            setback.state
-        )));
-    }
-    let mut progress = Progress {
-        first: before.first.or(Some((earlier.id(), earlier.envelope.received_at))),
-        received: before.received,
-        setback: before.setback,
-        earlier_tries: setback.tries,
-        done: [setback.since, before.done].concat(),
-        ..Progress::new(&setback.state, engine.now())
-    };
-    for (member, stored) in &before.values {
+    let mut progress = before.rewound(earlier, workflow, engine.now())?;
+    progress.first.get_or_insert((earlier.id(), earlier.envelope.received_at));
+    for stored in progress.values.values_mut() {
         let value = attempt.persist(|| engine.fetch(&name, stored)).await?;
-        progress.values.insert(member.clone(), attempt.keep(&value).await?);
+        *stored = attempt.keep(&value).await?;
     }
     Ok(progress)
 }

@@ -11,16 +11,16 @@ pub async fn poll(turn: &Turn<'_>, task: &Tool) -> Done<Poll> {
     let params = turn.evaluate(task.params.expressions(), |scope| task.params.value(scope)).await?;
     let (scope, call) = (&turn.scope, tools::call(&turn.scope, task.tool, &params));
     let called = if turn.state.task.waits() {
-        Ok(call.await)
+        Some(call.await)
     } else {
-        tokio::time::timeout(turn.state.task.holds_for(turn.state.timeout), call).await
+        scope.account.timeout(turn.state.task.holds_for(turn.state.timeout), call).await
     };
     match called {
-        Ok(Err(Failure::Pending)) if turn.expired => {
+        Some(Err(Failure::Pending)) if turn.expired => {
             child::stop(scope, scope.attempt.derived_id(&scope.step)).await.and(Turn::timed_out())
         }
-        Ok(Err(Failure::Pending)) => turn.waits(),
-        Ok(output) => Ok(Verdict::success(output?).into()),
-        Err(_) => Turn::timed_out(),
+        Some(Err(Failure::Pending)) => turn.waits(),
+        Some(output) => Ok(Verdict::success(output?).into()),
+        None => Turn::timed_out(),
     }
 }

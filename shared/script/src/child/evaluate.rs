@@ -136,8 +136,7 @@ impl Prepared {
         global::log("error", format!("{place}: uncaught {described}{hint}"), context);
 
         let message = values::text_property(&value, "message", context).filter(|message| !message.is_empty());
-        let mut message = message.unwrap_or(described);
-        message.truncate(message.floor_char_boundary(limits::INLINE_BYTES / 8));
+        let message = oncue_model::masking::shorten(&message.unwrap_or(described), limits::INLINE_BYTES / 8);
         let from_a_request = value.as_object().is_some_and(|object| object.is::<ErrorData>())
             && values::text_property(&value, "name", context).as_deref() == Some(global::REQUEST_ERROR);
         let outcome =

@@ -119,7 +119,7 @@ fn asking_for(request: fn(String) -> Request) -> NativeFunction {
 
 /// Throws a failure as an error that carries its outcome and the members of its output.
 pub fn ask(request: Request, context: &mut Context) -> JsResult<Json> {
-    let Verdict { outcome, output, retry_after_seconds } = parent::ask(request);
+    let Verdict { outcome, output, retry_after_seconds, .. } = parent::ask(request);
     if outcome == Outcome::Success {
         return Ok(output);
     }

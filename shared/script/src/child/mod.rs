@@ -19,7 +19,7 @@ use rustix::process::{Pid, Resource, Rlimit, getppid, setrlimit};
 
 use self::evaluate::Prepared;
 use self::source::Sources;
-use crate::protocol::{CHILD_ARGUMENT, Order, Report};
+use crate::protocol::{CHILD_ARGUMENT, Order, Report, STOP_SIGNALS};
 
 /// boa's parser and many of its built-ins recurse.
 const STACK_BYTES: usize = 128 * MIB;
@@ -29,6 +29,14 @@ pub fn serve_if_child() {
     let mut arguments = std::env::args_os().skip(1);
     if arguments.next().is_none_or(|argument| argument != CHILD_ARGUMENT) {
         return;
+    }
+    for signal in STOP_SIGNALS {
+        // No library of ours can ignore a signal without `unsafe`.
+        // SAFETY: ignoring a signal installs no handler, and no other thread exists yet.
+        #[allow(unsafe_code)]
+        unsafe {
+            libc::signal(signal, libc::SIG_IGN)
+        };
     }
     // It is told, as the parent may be dead before the child can ask.
     let parent = arguments.next().and_then(|pid| Pid::from_raw(pid.to_str()?.parse().ok()?));

@@ -2,11 +2,12 @@
 
 use axum::extract::Request;
 use oncue_engine::Error;
+use oncue_engine::redactor::Redacted;
 use oncue_engine::start::{Claim, Start};
 use oncue_model::Json;
 use oncue_model::action::{Agent, Parsed, Work};
 use oncue_model::conversation::Message;
-use oncue_model::project::Project;
+use oncue_model::project::{Folder, Project};
 
 use super::caller::Call;
 use super::posted::Posted;
@@ -20,6 +21,7 @@ pub const ACTION_FIELDS: &[&str] = &[
 
 /// A start by the trigger that opens the recipe to callers, if the payload fits it.
 fn opened(call: &Call, project: &Project, name: &str, payload: Json) -> Reply<Start> {
+    project.require_readable(Folder::Recipes, name).map_err(Error::Unreadable)?;
     let http = project.recipes.get(name).and_then(|recipe| recipe.http());
     let http =
         http.ok_or_else(|| Error::NotFound(format!("there is no recipe `{name}` with an `http` trigger")))?;
@@ -48,6 +50,16 @@ pub async fn process(call: Call, request: Request) -> Started {
     if let Work::Recipe(recipe) = &start.action.work
         && let Agent::Recipe(name) = &recipe.agent
     {
+        let model = oncue_model::json::at(start.action.params.raw(), &["model"])
+            .filter(|model| model.get() != "null");
+        if recipe.goal.is_some() || model.is_some() {
+            let why = |missing| {
+                Error::Forbidden(format!(
+                    "`goal` and `params.model` change what the recipe is, and {missing}"
+                ))
+            };
+            call.invoker.require(&["engine", "run"]).map_err(why)?;
+        }
         let usual = opened(&call, &*call.project().await?, name, start.payload.clone())?;
         start.keys.concurrency = start.keys.concurrency.or(usual.keys.concurrency);
         start.keys.thread = start.keys.thread.or(usual.keys.thread);
@@ -58,9 +70,14 @@ pub async fn process(call: Call, request: Request) -> Started {
 
 #[derive(serde::Serialize, schemars::JsonSchema)]
 pub struct Conversation {
-    messages: Vec<Message>,
+    messages: Vec<Redacted<Message>>,
 }
 
 pub async fn conversation(call: Call) -> Reply<axum::Json<Conversation>> {
-    Ok(axum::Json(Conversation { messages: call.engine.conversation(&*call.run("read").await?).await? }))
+    let run = call.run("read").await?;
+    let redactor = call.engine.redactor_for(&run).await?;
+    let messages = call.engine.conversation(&run).await?;
+    Ok(axum::Json(Conversation {
+        messages: messages.iter().map(|message| redactor.message(message)).collect(),
+    }))
 }

@@ -3,7 +3,8 @@
 use axum::Json;
 use axum::http::header;
 use axum::response::{IntoResponse, Redirect, Response};
-use oncue_engine::files::Artifact;
+use oncue_engine::files::{self, Artifact};
+use oncue_engine::redactor::Redacted;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -14,11 +15,15 @@ use crate::problem::Reply;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Artifacts {
-    artifacts: Vec<Artifact>,
+    artifacts: Vec<Redacted<Artifact>>,
 }
 
 pub async fn list(call: Call) -> Reply<Json<Artifacts>> {
-    Ok(Json(Artifacts { artifacts: call.engine.artifacts(&*call.run("read").await?).await? }))
+    let run = call.run("read").await?;
+    let redactor = call.engine.redactor_for(&run).await?;
+    let artifacts =
+        call.engine.artifacts(&run).await?.into_iter().map(|artifact| redactor.artifact(artifact));
+    Ok(Json(Artifacts { artifacts: artifacts.collect() }))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -49,15 +54,21 @@ impl Described for Download {
 pub async fn download(call: Call) -> Reply<Download> {
     let run = call.run("read").await?;
     let artifact = call.engine.artifact(&run, &call.route.get::<String>("artifact")?).await?;
-    match (call.engine.artifact_link(&run, &artifact).await?, call.query.get("link")?) {
-        (url, Some(true)) => return Ok(Download(Json(Link { url }).into_response())),
-        (Some(link), _) => return Ok(Download(Redirect::temporary(&link).into_response())),
-        (None, _) => {}
-    }
+    let artifact = call.engine.redactor_for(&run).await?.artifact(artifact);
+    let bytes = match (call.engine.download(&run, &artifact).await?, call.query.get("link")?) {
+        (files::Download::Link(url), Some(true)) => {
+            return Ok(Download(Json(Link { url: Some(url) }).into_response()));
+        }
+        (files::Download::Link(url), _) => return Ok(Download(Redirect::temporary(&url).into_response())),
+        (files::Download::Bytes(_), Some(true)) => {
+            return Ok(Download(Json(Link { url: None }).into_response()));
+        }
+        (files::Download::Bytes(bytes), _) => bytes.into_inner(),
+    };
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
         (header::CONTENT_DISPOSITION, artifact.disposition()),
         (header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'".to_owned()),
     ];
-    Ok(Download((headers, call.engine.artifact_bytes(&run, &artifact).await?).into_response()))
+    Ok(Download((headers, bytes).into_response()))
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use oncue_engine::records::Saved;
+use oncue_engine::redactor::Redactor;
 use oncue_engine::run::Run;
 use oncue_engine::subject::RunRef;
 use oncue_engine::{Engine, Error};
@@ -48,6 +49,10 @@ impl FromRequestParts<Arc<Engine>> for Call {
 impl Call {
     pub async fn project(&self) -> Reply<Arc<Project>> {
         Ok(self.engine.project(&self.route.project).await?)
+    }
+
+    pub async fn redactor(&self) -> Reply<Arc<Redactor>> {
+        Ok(self.engine.redactor(&self.route.project).await?)
     }
 
     /// For a caller who may read its definitions.

@@ -9,7 +9,7 @@ use oncue_model::action::AgentEngine;
 use oncue_model::auth::Provider;
 use oncue_model::event::Method;
 use oncue_model::name::Name;
-use oncue_model::project::GITHUB_ENDPOINT;
+use oncue_model::project::{Folder, GITHUB_ENDPOINT};
 use oncue_model::schedule::{CatchUp, Overlap};
 use oncue_model::time::Rfc3339;
 use oncue_model::workflow::parameters::Parameter;
@@ -109,6 +109,8 @@ pub async fn workflows(call: Call) -> Reply<Json<Workflows>> {
 #[derive(Serialize, JsonSchema)]
 pub struct Schedules {
     schedules: Vec<Schedule>,
+    /// Set if more may have been written at run time.
+    cursor: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -129,8 +131,12 @@ struct Schedule {
 
 pub async fn schedules(call: Call) -> Reply<Json<Schedules>> {
     let (project, now) = (call.readable_project().await?, call.engine.now());
-    let successes = call.engine.last_successes(project.name()).await?;
-    let schedules = project.schedules.iter().map(|(name, schedule)| Schedule {
+    let after = call.query.get::<Name>("cursor")?;
+    let page = call.engine.run_time_definitions(&project, Folder::Schedules, after.as_ref()).await?;
+    let written = page.items.iter().filter_map(|own| Some((&own.name, own.definition.schedule()?)));
+    let all: BTreeMap<_, _> = project.schedules.iter().filter(|_| after.is_none()).chain(written).collect();
+    let successes = call.engine.last_successes(project.name(), all.keys().copied().collect()).await?;
+    let schedules = all.into_iter().map(|(name, schedule)| Schedule {
         name: name.clone(),
         trigger: schedule.trigger_name(name),
         description: schedule.trigger.description.clone(),
@@ -142,12 +148,14 @@ pub async fn schedules(call: Call) -> Reply<Json<Schedules>> {
         next: schedule.next(now).map(Rfc3339),
         last_success: successes.get(&**name).copied().map(Rfc3339),
     });
-    Ok(Json(Schedules { schedules: schedules.collect() }))
+    Ok(Json(Schedules { schedules: schedules.collect(), cursor: page.next }))
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct Triggers {
     triggers: Vec<Trigger>,
+    /// Set if more may have been written at run time.
+    cursor: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -170,7 +178,21 @@ enum TriggerKind {
 
 pub async fn triggers(call: Call) -> Reply<Json<Triggers>> {
     let project = call.readable_project().await?;
-    let webhooks = project.endpoints().map(|endpoint| {
+    let after = call.query.get::<Name>("cursor")?;
+    let events = call.engine.run_time_definitions(&project, Folder::Events, after.as_ref()).await?;
+    let hooks = call.engine.run_time_definitions(&project, Folder::Hooks, after.as_ref()).await?;
+    // One cursor serves both, so the page ends where the shorter reach does.
+    let cursor = events.next.iter().chain(&hooks.next).min().cloned();
+    let written = || {
+        events
+            .items
+            .iter()
+            .chain(&hooks.items)
+            .filter(|own| cursor.as_deref().is_none_or(|last| *own.name <= *last))
+    };
+    let endpoints =
+        project.endpoints().filter(|_| after.is_none()).chain(written().filter_map(|own| own.endpoint()));
+    let webhooks = endpoints.map(|endpoint| {
         let (event, url) = (endpoint.event, call.engine.url(&project, &endpoint.path));
         Trigger {
             name: endpoint.name,
@@ -181,15 +203,18 @@ pub async fn triggers(call: Call) -> Reply<Json<Triggers>> {
             kind: TriggerKind::Webhook { url, methods: event.methods.clone(), provider: event.auth.provider },
         }
     });
-    let hooks = project.hooks.iter().map(|(name, hook)| Trigger {
-        name: name.to_string(),
-        trigger: format!("hook:{name}"),
-        description: hook.trigger.description.clone(),
-        enabled: hook.trigger.enabled,
-        target: hook.trigger.target(),
-        kind: TriggerKind::Hook { on: hook.on.clone() },
-    });
-    Ok(Json(Triggers { triggers: webhooks.chain(hooks).collect() }))
+    let written_hooks = written().filter_map(|own| Some((&own.name, own.definition.hook()?)));
+    let hooks =
+        project.hooks.iter().filter(|_| after.is_none()).chain(written_hooks).map(|(name, hook)| Trigger {
+            name: name.to_string(),
+            trigger: format!("hook:{name}"),
+            description: hook.trigger.description.clone(),
+            enabled: hook.trigger.enabled,
+            target: hook.trigger.target(),
+            kind: TriggerKind::Hook { on: hook.on.clone() },
+        });
+    let triggers = webhooks.chain(hooks).collect();
+    Ok(Json(Triggers { triggers, cursor }))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -199,7 +224,8 @@ pub struct Refusals {
 
 pub async fn refusals(call: Call) -> Reply<Json<Refusals>> {
     let (project, name) = (call.readable_project().await?, call.route.get::<String>("name")?);
-    if name != GITHUB_ENDPOINT && project.endpoints().all(|endpoint| endpoint.name != name) {
+    let is_of_a_file = name == GITHUB_ENDPOINT || project.endpoints().any(|endpoint| endpoint.name == name);
+    if !is_of_a_file && call.engine.run_time_definition(&project, Folder::Events, &name).await?.is_none() {
         return Err(Error::NotFound(format!("there is no webhook `{name}`")).into());
     }
     Ok(Json(Refusals { refusals: call.engine.refusals(project.name(), &name).await? }))

@@ -23,9 +23,10 @@ pub async fn list(call: Call) -> Reply<Json<Items>> {
     let (limit, cursor) = call.query.page()?;
     let project = call.project().await?;
     let page = call.engine.inbox(project.name(), call.query.get("run")?, limit, cursor.as_deref()).await?;
+    let redactor = call.redactor().await?;
     let items = page.items.iter().filter(|item| item.require_to_answer(&call.invoker).is_ok());
     Ok(Json(Items {
-        items: items.map(|item| call.engine.view_with_link(&project, item)).collect(),
+        items: items.map(|item| call.engine.view_with_link(&project, item, &redactor)).collect(),
         cursor: page.next,
     }))
 }
@@ -57,5 +58,5 @@ pub async fn answer(call: Call, request: Request) -> Reply<Json<InboxView>> {
     call.engine
         .answer(&mut item, Posted::of(request).await?.read(read_answer)?, call.invoker.clone())
         .await?;
-    Ok(Json(item.view()))
+    Ok(Json(item.view(&*call.redactor().await?)))
 }

@@ -28,7 +28,9 @@ impl Described for Exposition {
 }
 
 pub async fn get(call: Call) -> Reply<Exposition> {
-    let (engine, project) = (&call.engine, call.readable_project().await?.name().clone());
+    let engine = &call.engine;
+    let revision = call.readable_project().await?;
+    let project = revision.name().clone();
     let (mut runs, mut refusals) = (Vec::new(), Vec::new());
     let mut counts = engine.metrics.so_far().counts;
     // A series that begins at 1 shows no increase.
@@ -50,7 +52,7 @@ pub async fn get(call: Call) -> Reply<Exposition> {
         }
     }
     let age = engine.longest_wait(&project).await?.map(|age| (String::new(), age.as_secs_f64()));
-    let successes = engine.last_successes(&project).await?.into_iter();
+    let successes = engine.last_successes(&project, revision.schedules.keys().collect()).await?.into_iter();
     let successes =
         successes.map(|(name, at)| (format!(r#",schedule="{name}""#), at.millis() as f64 / 1000.0)).collect();
 

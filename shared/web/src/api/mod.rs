@@ -25,6 +25,7 @@ use axum::http::Method;
 pub use inbox::read_answer;
 pub use posted::Posted;
 pub use query::Query;
+pub use tokens::authenticate;
 
 use self::operation::{Operation, get, plain, post};
 use self::query::Known;
@@ -47,13 +48,13 @@ fn operations() -> Vec<Operation> {
         get("/runs/{id}/artifacts", "List a run's files", artifacts::list),
         get("/runs/{id}/artifacts/{artifact}", "Download a file", artifacts::download).asking(&["link"]),
         plain(Method::POST, "/runs/{id}/cancel", "Cancel a run", runs::cancel),
-        post("/runs/{id}/replay", "Start a run again", starts::replay).taking(&["fromFailed"]),
+        post("/runs/{id}/replay", "Start a run again", starts::replay).taking(&["fromFailed", "force"]),
         get("/inbox", "List the open questions", inbox::list).asking(&["run", "limit", "cursor"]),
         post("/inbox/{id}/answer", "Answer a question", inbox::answer).taking(&["approved", "choice", "text"]),
         get("/agents", "List agents", definitions::agents),
         get("/workflows", "List workflows", definitions::workflows).asking(&["revision"]),
-        get("/schedules", "List schedules", definitions::schedules),
-        get("/triggers", "List webhooks and hooks", definitions::triggers),
+        get("/schedules", "List schedules", definitions::schedules).asking(&["cursor"]),
+        get("/triggers", "List webhooks and hooks", definitions::triggers).asking(&["cursor"]),
         get("/triggers/{name}/refusals", "List a webhook's latest refusals", definitions::refusals),
         get("/project", "Get the live revision", project::get),
         plain(Method::POST, "/project/rollback", "Go back to the revision before", project::roll_back),

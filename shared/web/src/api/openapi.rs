@@ -23,6 +23,10 @@ fn schema_of(name: &str, schemas: &mut SchemaGenerator) -> Value {
         "payload" => json!({}),
         "params" => json!({"type": "object"}),
         "approved" | "fromFailed" | "link" => json!({"type": "boolean"}),
+        "force" => json!({
+            "type": "boolean",
+            "description": "With fromFailed: resume even if that may repeat an effect, or build on one that was undone"
+        }),
         "limit" => json!({"type": "integer", "minimum": 1, "maximum": 200}),
         "wait" => {
             json!({"type": "number", "minimum": 0, "maximum": limits::WAIT_SECONDS, "description": "In seconds"})

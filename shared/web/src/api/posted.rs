@@ -18,6 +18,8 @@ pub struct Posted {
     fields: Value,
     pub payload: Option<Json>,
     pub idempotency_key: Option<String>,
+    /// Keeps the request's part of the budget for bodies.
+    _body: bytes::Bytes,
 }
 
 impl Posted {
@@ -42,7 +44,7 @@ impl Posted {
                 )),
             }
         }
-        Ok(Self { fields: fields.into(), payload, idempotency_key })
+        Ok(Self { fields: fields.into(), payload, idempotency_key, _body: body })
     }
 
     /// What a page's form sends, or JSON.
@@ -55,7 +57,13 @@ impl Posted {
             fields: serde_json::from_slice(&body).unwrap_or_else(|_| form()),
             payload: None,
             idempotency_key: None,
+            _body: body,
         })
+    }
+
+    /// Takes a field out, if it is text.
+    pub fn take_text(&mut self, name: &str) -> Option<String> {
+        serde_json::from_value(self.fields.as_object_mut()?.shift_remove(name)?).ok()
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&mut Fields) -> Option<T>) -> Reply<T> {

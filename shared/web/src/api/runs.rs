@@ -34,7 +34,8 @@ pub async fn list(call: Call) -> Reply<Json<Runs>> {
     };
     let (limit, cursor) = query.page()?;
     let page = call.engine.list_runs(call.project().await?.name(), &filter, limit, cursor.as_deref()).await?;
-    Ok(Json(Runs { runs: page.items.iter().map(|run| run.summary()).collect(), cursor: page.next }))
+    let redactor = call.redactor().await?;
+    Ok(Json(Runs { runs: page.items.iter().map(|run| run.summary(&redactor)).collect(), cursor: page.next }))
 }
 
 /// The run that the path names, once `ready` holds or the request's `wait` is over.
@@ -48,11 +49,7 @@ async fn awaited(call: &Call, ready: impl Fn(&Run) -> bool) -> Reply<Run> {
 
 pub async fn get(call: Call) -> Reply<Json<RunView>> {
     let run = awaited(&call, |run| run.status.has_ended()).await?;
-    let (mut view, project) =
-        (call.engine.view(&run).await?, call.engine.revision(&run.project, &run.revision).await?);
-    let masker = call.engine.masker(&run.project, project.secrets()).await?;
-    view.envelope.payload.iter_mut().chain(&mut view.params).for_each(|given| *given = masker.json(given));
-    Ok(Json(view))
+    Ok(Json(call.engine.view(&run).await?))
 }
 
 #[derive(Serialize, schemars::JsonSchema)]
@@ -72,7 +69,7 @@ pub async fn cancel(call: Call) -> Reply<Json<RunView>> {
     let mut run = call.run("cancel").await?;
     call.engine.cancel(&mut run).await?;
     // The run was still going, so there is no output to show; the rest may be more than this caller can read.
-    let mut view = run.summary();
+    let mut view = run.summary(&*call.engine.redactor_for(&run).await?);
     view.envelope.invoker.take_if(|_| !run.is_open_to(&call.invoker, "read"));
     Ok(Json(view))
 }

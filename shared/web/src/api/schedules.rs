@@ -3,6 +3,7 @@
 use axum::extract::Request;
 use oncue_engine::schedules::{Backfilled, Defined};
 use oncue_model::Time;
+use oncue_model::project::Folder;
 
 use super::caller::Call;
 use super::operation::Accepted;
@@ -13,8 +14,10 @@ use crate::problem::Reply;
 pub async fn fire(call: Call, request: Request) -> Started {
     call.require(&["schedule", call.route.text("name"), "run"])?;
     let project = call.project().await?;
-    let (defined, posted) =
-        (Defined::find(&project, &call.route.get::<String>("name")?)?, Posted::of(request).await?);
+    let written =
+        call.engine.run_time_definition(&project, Folder::Schedules, call.route.text("name")).await?;
+    let defined = Defined::find(&project, call.route.text("name"), written.as_deref())?;
+    let posted = Posted::of(request).await?;
     let payload = posted.payload.clone().unwrap_or_else(|| defined.schedule.payload.clone());
     let start = posted.start(|_| Some(defined.start(call.engine.now(), payload)))?;
     Ok(Accepted(call.engine.fire_now(defined, start.called_by(call.invoker.clone())).await?))
@@ -23,7 +26,9 @@ pub async fn fire(call: Call, request: Request) -> Started {
 pub async fn backfill(call: Call, request: Request) -> Reply<Accepted<Backfilled>> {
     call.require(&["schedule", call.route.text("name"), "run"])?;
     let project = call.project().await?;
-    let defined = Defined::find(&project, &call.route.get::<String>("name")?)?;
+    let written =
+        call.engine.run_time_definition(&project, Folder::Schedules, call.route.text("name")).await?;
+    let defined = Defined::find(&project, call.route.text("name"), written.as_deref())?;
     let (from, to) = Posted::of(request).await?.read(|fields| {
         let [from, to] = ["from", "to"].map(|name| {
             let in_its_zone = |text: &str| Time::parse_in(text, &defined.schedule.zone);

@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use oncue_engine::{Engine, Error};
 use oncue_model::json;
-use oncue_model::project::GITHUB_ENDPOINT;
+use oncue_model::project::{Folder, GITHUB_ENDPOINT};
 use serde_json::json;
 
 use super::admit::Admission;
@@ -25,6 +25,8 @@ pub async fn receive(State(engine): State<Arc<Engine>>, route: Route, request: R
         if let Some(answer) = verified.handshake() {
             return Ok(answer);
         }
+        // A recipe that cannot be read may be one that wants the delivery.
+        project.require_all_readable(Folder::Recipes).map_err(Error::Unreadable)?;
         let text = |path: &[&str]| json::at(verified.payload.raw(), path).map(json::plain_text);
         let (event, action, is_bot) = (
             delivery.header("x-github-event").unwrap_or_default(),

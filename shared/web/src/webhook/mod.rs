@@ -19,12 +19,13 @@ use oncue_engine::subject::RunRef;
 use oncue_engine::{Engine, Error};
 use oncue_model::auth::Auth;
 use oncue_model::outcome::Status;
-use oncue_model::project::{Endpoint, Project};
+use oncue_model::project::{Endpoint, Folder, Project};
 use oncue_model::secret::{Secret, expose};
 use oncue_model::{Json, Word};
 pub use providers::provider;
 use serde_json::json;
 
+pub(crate) use self::admit::admit_again;
 use self::admit::{Admission, Verified};
 use crate::Routes;
 use crate::problem::{Problem, Reply};
@@ -45,8 +46,15 @@ pub(crate) fn routes() -> Routes {
 async fn receive(State(engine): State<Arc<Engine>>, route: Route, request: Request) -> Reply {
     let (project, [name, agent, path]) =
         (engine.project(&route.project).await?, ["name", "agent", "path"].map(|name| route.text(name)));
-    let endpoint =
+    project.require_readable(Folder::Recipes, agent).map_err(Error::Unreadable)?;
+    let of_a_file =
         if name.is_empty() { project.hook_endpoint(agent, path) } else { project.event_endpoint(name) };
+    let written = if of_a_file.is_none() {
+        engine.run_time_definition(&project, Folder::Events, name).await?
+    } else {
+        None
+    };
+    let endpoint = of_a_file.or_else(|| written.as_ref()?.endpoint());
     let endpoint = endpoint
         .filter(|endpoint| endpoint.event.enabled)
         .ok_or_else(|| Error::NotFound(format!("no enabled webhook is at {}", request.uri().path())))?;
@@ -111,11 +119,8 @@ impl Seen {
             None
         };
         async move {
-            // An expression's error may quote the payload.
-            if let Some(reason) = reason
-                && let Ok(masker) = engine.masker(project.name(), project.secrets()).await
-            {
-                self.note(engine, project, &endpoint.name, 200, masker.text(&reason)).await;
+            if let Some(reason) = reason {
+                self.note(engine, project, &endpoint.name, 200, reason).await;
             }
         }
     }
@@ -215,5 +220,10 @@ async fn awaited_output(
     let (patience, run) =
         (endpoint.event.wait?, RunRef { project: project.name().clone(), id: dispatched.run_id });
     let run = engine.await_run(&run, patience, |run| run.status.has_ended()).await.ok()?;
-    engine.output(&run).await.ok().filter(|_| run.status == Status::Completed)
+    engine
+        .output(&run)
+        .await
+        .ok()
+        .map(|output| output.into_inner())
+        .filter(|_| run.status == Status::Completed)
 }
