@@ -65,6 +65,7 @@ export class Stack {
       ONCUE_CRON_ARN: CRON_ARN,
       ONCUE_SHELL_FUNCTION: "shell",
       ONCUE_MAX_CONCURRENT_RUNS: `${BATCH_SIZE}`,
+      ONCUE_MAX_WORKERS: "50",
     };
   }
 

@@ -17,6 +17,7 @@ on_both_hosts!(
     raising_a_throttle_starts_its_backlog_before_new_runs,
     lowering_a_throttle_holds_back_its_backlog_and_new_runs,
     a_throttles_cancelled_backlog_delays_no_new_run,
+    an_event_that_is_created_anew_gives_its_limit_to_the_runs_that_wait,
 );
 
 /// After its call it keeps its place until it is approved. It has no worker meanwhile, so the restart that
@@ -205,4 +206,27 @@ async fn a_throttles_cancelled_backlog_delays_no_new_run(host: Host) {
     let slots = waited.as_secs() / spacing(host).as_secs();
     assert!(slots < backlog.len() as u64 / 3, "it waited for {slots} slots");
     assert_eq!(jobs.downstream.calls("/new"), 1);
+}
+
+async fn an_event_that_is_created_anew_gives_its_limit_to_the_runs_that_wait(host: Host) {
+    let edits = "start: edit
+states:
+  edit: {type: script_task, path: edit.js, params: {limit: '${params.limit}'}, on: {success: done}}
+  done: {type: terminal}";
+    let edit = "oncue.tools.call('event_delete', {name: 'job'});
+oncue.tools.call('event_create', {name: 'job', auth: 'none', workflow: 'gated', concurrencyLimit: oncue.params.limit})";
+    let downstream = Downstream::start();
+    let site = downstream.site(host, &[GATED, ("workflows/edits.yaml", edits), ("edit.js", edit)]);
+    let jobs = Jobs { site, downstream };
+    let create = async |limit: u32| {
+        jobs.site.output(&jobs.site.workflow("edits", json!({"limit": limit})).await).await;
+        leave_time(host).await;
+    };
+    create(1).await;
+    let ids = jobs.deliver(3).await;
+    jobs.begin(&ids[..1]).await;
+
+    create(50).await;
+    jobs.begin(&ids).await;
+    assert_eq!(jobs.calls(), 3);
 }

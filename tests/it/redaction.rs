@@ -3,6 +3,7 @@
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use base64::prelude::*;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -261,14 +262,18 @@ idempotencyKey: ${payload.text}\nconcurrencyKey: ${payload.text}\nthread: ${payl
     let script = "const { text } = oncue.params;
 console.log(text, {text});
 oncue.tools.call('artifact_write', {filename: text, content: text});
+oncue.tools.call('artifact_write', {content: oncue.params.payload.latin1, encoding: 'base64', mediaType: 'text/csv'});
 oncue.require('send')('/seen', {text});
 return {text, [text]: 1};";
     let mock = quiet_mock();
     let site = site_with(host, &mock, LISTED, &[("events/e.yaml", event), ("a.js", script)]);
-    let payload = json!({"text": every_secret()});
+    let in_latin1 = |text: &str| [b"Ren\xe9e;", text.as_bytes()].concat();
+    let payload =
+        json!({"text": every_secret(), "latin1": BASE64_STANDARD.encode(in_latin1(&every_secret()))});
     let id = Reply::to(site.event("e").bearer_auth(WEBHOOK).json(&payload)).await.run();
     assert_eq!(site.output(&id).await["text"], ALL_MASKED);
-    assert_eq!(bodies(&mock, "/seen"), [payload]);
+    assert_eq!(bodies(&mock, "/seen"), [json!({"text": every_secret()})]);
+    assert_eq!(site.get(&format!("/runs/{id}/artifacts/{id}.0001")).await.bytes, in_latin1(ALL_MASKED));
 
     let listed = until(async || site.runs("status=completed").await.pop()).await;
     assert_masked("the list of runs", &listed.to_string());

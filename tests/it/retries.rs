@@ -14,6 +14,9 @@ on_both_hosts!(
     a_trys_children_and_questions_end_before_the_next_try,
     a_failed_map_finishes_its_tasks_in_flight_and_a_resume_repeats_none,
     a_resume_after_an_undo_is_refused_unless_forced,
+    a_child_that_may_have_undone_its_parents_work_is_not_retried,
+    a_child_is_resumed_once_by_hand_or_through_its_parent,
+    resumes_go_back_to_a_failure_after_one_on_its_catch_route,
 );
 
 async fn resume(site: &Site, id: &str) -> Reply {
@@ -201,6 +204,78 @@ async fn a_resume_after_an_undo_is_refused_unless_forced(host: Host) {
     let forced = site.post(&format!("/runs/{id}/replay"), &json!({"fromFailed": true, "force": true})).await;
     site.output(&forced.run()).await;
     assert_eq!(calls(), [1, 2, 1]);
+}
+
+async fn a_child_that_may_have_undone_its_parents_work_is_not_retried(host: Host) {
+    let parent = "start: charge
+states:
+  charge: {type: script_task, path: call.js, params: {path: /charge}, on: {success: deliver}}
+  deliver: {type: workflow_task, workflow: child, retry: {on: failure}, on: {success: done}}
+  done: {type: terminal}";
+    let child = "start: ship
+states:
+  ship: {type: script_task, path: call.js, params: {path: /ship}, on: {success: done}, catch: {any: refund}}
+  refund: {type: script_task, path: call.js, params: {path: /refund}, on: {success: undone}}
+  done: {type: terminal}
+  undone: {type: terminal, outcome: failure}";
+    let downstream = Downstream::start();
+    let site = downstream.site(host, &[("workflows/parent.yaml", parent), ("workflows/child.yaml", child)]);
+    downstream.fail("/ship", StatusCode::SERVICE_UNAVAILABLE);
+    let id = site.workflow("parent", json!({})).await;
+    assert_fails(&site, &id).await;
+    downstream.stop_failing();
+
+    let resumed = site.ended(&resume(&site, &id).await.run()).await;
+    assert!(
+        resumed["output"].to_string().contains("may have undone its parent's earlier tasks"),
+        "{resumed:#}"
+    );
+    assert_eq!(["/charge", "/ship", "/refund"].map(|path| downstream.calls(path)), [1, 1, 1]);
+}
+
+async fn a_child_is_resumed_once_by_hand_or_through_its_parent(host: Host) {
+    let parent = RETRIES_ORDER.1.replace("retry: {on: failure}, ", "");
+    let downstream = Downstream::start();
+    let site = downstream.site(host, &[ORDER, (RETRIES_ORDER.0, &parent)]);
+    let failed_parent_and_child = async || {
+        downstream.fail("/ship", StatusCode::SERVICE_UNAVAILABLE);
+        let parent = site.workflow("parent", json!({})).await;
+        assert_fails(&site, &parent).await;
+        downstream.stop_failing();
+        let child = until(async || site.runs(&format!("parent={parent}")).await.pop()).await;
+        [parent, child["id"].as_str().unwrap().to_owned()]
+    };
+
+    let [parent, child] = failed_parent_and_child().await;
+    site.output(&resume(&site, &child).await.run()).await;
+    site.output(&resume(&site, &parent).await.run()).await;
+    assert_eq!(downstream.calls("/ship"), 2);
+
+    let [parent, child] = failed_parent_and_child().await;
+    site.output(&resume(&site, &parent).await.run()).await;
+    let refusal = resume(&site, &child).await;
+    assert!(refusal.status == 409 && refusal.text().contains("resumed this work"), "{}", refusal.text());
+    assert_eq!([downstream.calls("/charge"), downstream.calls("/ship")], [2, 4]);
+}
+
+async fn resumes_go_back_to_a_failure_after_one_on_its_catch_route(host: Host) {
+    let flow = "start: ship
+states:
+  ship: {type: script_task, path: call.js, params: {path: /ship}, on: {success: done}, catch: {any: notify}}
+  notify: {type: script_task, path: call.js, params: {path: /notify}, on: {success: failed}, catch: {any: failed}}
+  done: {type: terminal}
+  failed: {type: terminal, outcome: failure}";
+    let downstream = Downstream::start();
+    let site = downstream.site(host, &[("workflows/w.yaml", flow)]);
+    downstream.fail("/", StatusCode::SERVICE_UNAVAILABLE);
+    let first = site.workflow("w", json!({})).await;
+    assert_fails(&site, &first).await;
+    downstream.stop_failing();
+
+    let second = resume(&site, &first).await.run();
+    assert_fails(&site, &second).await;
+    site.output(&resume(&site, &second).await.run()).await;
+    assert_eq!([downstream.calls("/ship"), downstream.calls("/notify")], [2, 2]);
 }
 
 const PAYMENT: (&str, &str) = (

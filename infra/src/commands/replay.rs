@@ -60,12 +60,11 @@ fn spacing(text: &str) -> Result<Duration> {
 
 impl Replay {
     async fn replay(&self, client: &Client, id: &str) -> Result<Value> {
-        client
-            .post(
-                &format!("/runs/{id}/replay"),
-                &json!({"fromFailed": self.from_failed, "force": self.force}),
-            )
-            .await
+        let mut body = json!({"fromFailed": self.from_failed});
+        if self.force {
+            body["force"] = true.into();
+        }
+        client.post(&format!("/runs/{id}/replay"), &body).await
     }
 
     pub async fn run(self, out: Out) -> Exit {

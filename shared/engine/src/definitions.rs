@@ -13,6 +13,7 @@ use oncue_model::name::Name;
 use oncue_model::permission::Author;
 use oncue_model::project::{Definition, Endpoint, Folder, Project};
 use oncue_model::secret::SecretName;
+use oncue_model::time::HOUR;
 use oncue_model::{Json, Time, limits};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -68,6 +69,15 @@ struct About {
     /// Grows with each change, so that a slow process cannot take a cursor back to an earlier one.
     edition: u64,
     due: Option<Time>,
+}
+
+impl About {
+    /// A definition of format 1 stays marked as deleted for as long as another process may still be moving it
+    /// out of its revision, and would bring it back.
+    fn deletion_kept_until(&self) -> Option<Time> {
+        let is_adopted = self.generation.is_empty();
+        (self.digest.is_none() && is_adopted).then(|| Time::from_millis(self.edition as i64) + HOUR)
+    }
 }
 
 impl Record for About {
@@ -269,7 +279,7 @@ impl Engine {
         let bytes = text.map_or_else(Bytes::new, |text| text.to_string().into());
         self.write_content(project, &key(project, folder, name), &bytes, change).await?;
         self.follow_definition(project, folder, name).await?;
-        if folder == Folder::Events && matches!(edit, Edit::Update(_)) {
+        if folder == Folder::Events && !matches!(edit, Edit::Delete) {
             self.follow_flow_rules(project).await?;
         }
         Ok(changed)
@@ -323,13 +333,13 @@ impl Engine {
                 let defined = Defined::find(&live, name, written.as_deref()).ok();
                 self.follow_run_time_schedule(project, name, defined, stored.about.edition).await?;
             }
-            let is_done = match written {
-                None => self.delete_unchanged(&stored).await?,
-                Some(_) => {
-                    let mut followed = stored.value.clone();
-                    followed.about.due = None;
-                    matches!(self.put(key.clone(), followed, stored.expect()).await?, Put::Done(_))
-                }
+            let kept_until = stored.about.deletion_kept_until().filter(|until| *until > self.now());
+            let is_done = if written.is_none() && kept_until.is_none() {
+                self.delete_unchanged(&stored).await?
+            } else {
+                let mut followed = stored.value.clone();
+                followed.about.due = kept_until;
+                matches!(self.put(key.clone(), followed, stored.expect()).await?, Put::Done(_))
             };
             found = if is_done { None } else { self.get(&key).await? };
         }

@@ -36,6 +36,7 @@ pub mod redactor;
 pub mod refusals;
 pub mod release;
 pub mod replay;
+pub mod resumption;
 mod retention;
 mod revisions;
 pub mod run;

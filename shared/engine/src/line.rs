@@ -80,13 +80,15 @@ impl Rules {
     /// For a line that has none yet, and the `limit` that format 1 may have given it.
     fn of(run: &Run, limit: u32) -> Self {
         let own = run.place.as_ref().map_or(1, |place| place.limit);
+        // Only a line for a key can be shared with a trigger that is stricter.
+        let keyed = run.envelope.concurrency_key.is_some();
         let mut rules = Self {
             project: run.project.clone(),
             partition: line_key(run).partition,
             target: run.envelope.target.clone(),
-            keyed: run.envelope.concurrency_key.is_some(),
+            keyed,
             webhooks: BTreeMap::new(),
-            fixed: Some(limit).filter(|limit| (1..own).contains(limit)),
+            fixed: Some(limit).filter(|limit| keyed && (1..own).contains(limit)),
         };
         rules.add(run);
         rules

@@ -3,17 +3,17 @@
 
 use std::time::Duration;
 
-use oncue_model::Json;
 use oncue_model::envelope::Source;
 use oncue_model::name::Name;
 use oncue_model::project::{Endpoint, Folder, Project};
+use oncue_model::{Json, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::flow::meter_name;
-use crate::lifecycle::Duty;
+use crate::lifecycle::{Duty, GRACE};
 use crate::listing::belonging;
-use crate::ports::{Key, Listing};
-use crate::records::Saved;
+use crate::ports::{Expect, Index, Key, Listing};
+use crate::records::{Record, Saved};
 use crate::run::{Place, Run, Standing};
 use crate::subject::Subject;
 use crate::{Engine, Result, line};
@@ -48,6 +48,24 @@ pub(crate) fn place_under_limit(endpoint: &Endpoint) -> Option<Place> {
         standing: Standing::Joining,
         round: 0,
     })
+}
+
+/// Has the sweep apply a change of rules whose messages are lost.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct RuleChange {
+    /// By then no process has the earlier rules cached.
+    known_to_all: Time,
+}
+
+impl Record for RuleChange {
+    fn index(&self) -> Index {
+        Index { due: Some(self.known_to_all + GRACE), ..Index::default() }
+    }
+}
+
+fn change_key(project: &Name) -> Key {
+    Key::new(format!("flow-rules/{project}"), "change")
 }
 
 fn waiting_list(project: &Name) -> String {
@@ -124,6 +142,8 @@ impl Engine {
 
     /// Lets in the runs that a changed rule has made room for.
     pub(crate) async fn apply_flow_rules(&self, project: &Name) -> Result<()> {
+        let change = self.get::<RuleChange>(&change_key(project)).await?;
+        let change = change.filter(|change| change.known_to_all <= self.now());
         self.projects.forget(project);
         let apply = |key: Key| async move {
             match Subject::of_key(&key) {
@@ -131,12 +151,18 @@ impl Engine {
                 _ => self.check_line_at(project, &key).await,
             }
         };
-        self.for_each_listed(waiting_list(project), apply).await
+        self.for_each_listed(waiting_list(project), apply).await?;
+        if let Some(applied) = change {
+            self.delete_unchanged(&applied).await?;
+        }
+        Ok(())
     }
 
     /// Follows a change of a project's webhooks. [`Self::apply_flow_rules`] is done in the background: now, and
     /// again when no process has the earlier rules cached.
     pub(crate) async fn follow_flow_rules(&self, project: &Name) -> Result<()> {
+        let known_to_all = self.now() + self.cache_delay();
+        self.put(change_key(project), RuleChange { known_to_all }, Expect::Anything).await?;
         let line_up = |key: Key| async move {
             match Subject::of_key(&key) {
                 Some(Subject::Throttle { name, .. }) => self.line_up_backlog(project, &name).await,

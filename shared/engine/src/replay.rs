@@ -2,6 +2,7 @@
 
 use crate::flow::Flow;
 use crate::redactor::without_links;
+use crate::resumption::resumed_already;
 use crate::run::{Origin, Run};
 use crate::start::Start;
 use crate::{Engine, Error, Result};
@@ -93,6 +94,7 @@ impl Engine {
             }
             replay.origin.resumes = Some(run.id());
             replay.origin.forced = force;
+            replay.origin.parent_has_acted = run.origin.parent_has_acted;
             // A second resumption would repeat what the first has done.
             let id = Run::derived_id(run.id(), 0, "resume");
             replay.id = Some(id);
@@ -101,8 +103,11 @@ impl Engine {
                 return Ok(());
             }
         }
-        let objection =
-            self.objection_to_resuming(&self.last_that_began(run.clone()).await?, project).await?;
+        let stopped = self.last_that_began(run.clone()).await?;
+        let objection = match self.resumed_by(&stopped).await? {
+            Some(other) => Some(resumed_already(&other)),
+            None => self.objection_to_resuming(&stopped, project).await?,
+        };
         match objection.filter(|_| !force) {
             Some(objection) => Err(Error::Conflict(refusal_to_resume(&objection))),
             None => Ok(()),
@@ -139,7 +144,7 @@ impl Engine {
             Some(progress) => self.fetch_as(&run.reference(), progress).await?,
             None => StoppingPoint::start_of(workflow),
         };
-        Ok(Some((point, workflow)))
+        Ok(Some((StoppingPoint { parent_has_acted: run.origin.parent_has_acted, ..point }, workflow)))
     }
 }
 

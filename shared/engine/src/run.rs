@@ -115,6 +115,9 @@ pub struct Origin {
     /// The resume goes ahead even where that may repeat an effect, or build on one that was undone.
     #[serde(skip_serializing_if = "is_default")]
     pub forced: bool,
+    /// A workflow above it has done something outside, which a `catch` route of this one could undo.
+    #[serde(skip_serializing_if = "is_default")]
+    pub parent_has_acted: bool,
     /// Whose idempotency keys and threads the run uses, if not its invoker's: a replay uses the original's.
     #[serde(skip_serializing_if = "is_default")]
     pub key_owner: Option<KeyOwner>,

@@ -96,6 +96,7 @@ impl Subject {
                 Some(Self::Definition(project, folder.parse().ok()?, name.parse().ok()?))
             }
             ("flow", _) => Some(Self::Throttle { project, name: name?.into(), wake: None }),
+            ("flow-rules", _) => Some(Self::FlowRules(project)),
             ("project", "pointer") => Some(Self::Project(project)),
             ("project", sort) => Some(Self::Revision(project, sort.strip_prefix("hold/")?.into())),
             _ => None,

@@ -29,6 +29,7 @@ const AHEAD: Duration = Duration::from_secs(1);
 /// How long a worker itself waits at the gate: for a run with a slot, and for one that finds nobody waiting.
 const WAIT_WITH_SLOT: Duration = Duration::from_secs(2);
 const WAIT_WITHOUT_SLOT: Duration = Duration::from_millis(50);
+const LISTED_FOR: Duration = Duration::from_hours(7 * 24);
 const WAITERS_PER_READ: usize = 100;
 const AT_ONCE: usize = 16;
 
@@ -119,9 +120,17 @@ impl Throttle {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Waiter(RunId);
+struct Waiter {
+    run: RunId,
+    /// A crash can leave one that nothing leads to. A run that still waits lists itself anew before then.
+    expires: Time,
+}
 
-impl Record for Waiter {}
+impl Record for Waiter {
+    fn index(&self) -> Index {
+        Index { expires: Some(self.expires), ..Index::default() }
+    }
+}
 
 fn key(project: &Name, name: &str) -> Key {
     Key::new(format!("flow/{project}/{name}"), "throttle")
@@ -163,7 +172,8 @@ impl Engine {
         // The run stays due until the throttle is. The throttle's record is written even if it has not changed,
         // so that whoever has just found nobody waiting cannot put it to rest.
         let sort = format!("waiting/{}{}", position(run.envelope.received_at), run.id());
-        self.put(Key::new(&key.partition, sort), Waiter(run.id()), Expect::Anything).await?;
+        let waiter = Waiter { run: run.id(), expires: self.now() + 2 * LISTED_FOR };
+        self.put(Key::new(&key.partition, sort), waiter, Expect::Anything).await?;
         let mut was_idle = false;
         let join = |stored: Option<&Throttle>, now| {
             let mut throttle = current(stored);
@@ -177,7 +187,7 @@ impl Engine {
         let throttle = self.upsert(&key, join).await?;
         let wait = |run: &mut Run, now| {
             let still_waits = waits_to_start(run) && run.duty(now) == Duty::Start && run.flow.slots == slots;
-            run.resume_at = Some(Time::NEVER);
+            run.resume_at = Some(now + LISTED_FOR);
             run.flow.throttle = Some((name.to_owned(), rate));
             still_waits
         };
@@ -277,7 +287,7 @@ impl Engine {
         waiters: Vec<Saved<Waiter>>,
     ) -> Result<Vec<(Saved<Waiter>, Saved<Run>)>> {
         let look = |waiter: Saved<Waiter>| async move {
-            let name = RunRef { project: project.clone(), id: waiter.0 };
+            let name = RunRef { project: project.clone(), id: waiter.run };
             match self.get::<Run>(&name.key()).await?.filter(|run| waits_to_start(run)) {
                 Some(run) => Ok(Some((waiter, run))),
                 None => self.delete(&waiter.key).await.map(|()| None),

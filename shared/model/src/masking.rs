@@ -63,7 +63,10 @@ impl SecretValues {
         self.words.extend(words.map(Secret::from));
         // A form writes a space as `+`.
         let plain = [value.to_owned(), value.replace(' ', "+")];
-        for spelling in plain.into_iter().chain(base64_spellings(value)) {
+        // A host's name or a method is quoted in one case.
+        let recased = [value.to_ascii_lowercase(), value.to_ascii_uppercase()];
+        let recased = recased.into_iter().filter(|spelling| spelling.len() >= DISTINCT_BYTES);
+        for spelling in plain.into_iter().chain(recased).chain(base64_spellings(value)) {
             if !spelling.is_empty() && !self.spellings.iter().any(|known| expose(known) == spelling) {
                 self.spellings.push(spelling.into());
             }
@@ -262,6 +265,12 @@ mod tests {
                 "{secret:?}"
             );
         }
+    }
+
+    #[test]
+    fn a_long_value_is_found_all_in_one_case() {
+        let secrets = values(&["Zq9SecretValue", "Test"]);
+        assert_eq!(secrets.mask("zq9secretvalue ZQ9SECRETVALUE test", Occurrence::Any), "*** *** test");
     }
 
     #[test]

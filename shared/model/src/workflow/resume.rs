@@ -21,6 +21,9 @@ pub struct Setback {
     /// A crash cut the task short under `onCrash: fail`.
     #[serde(default)]
     pub interrupted: bool,
+    /// The setback before this one, which counts again once this task has succeeded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub previous: Option<Box<Setback>>,
 }
 
 /// One try of a task. The ids of its children follow from it.
@@ -44,6 +47,9 @@ pub struct StoppingPoint {
     /// The task in hand has `onCrash: fail`, and had begun.
     #[serde(default)]
     pub begun: bool,
+    /// From the run's record, not its checkpoint.
+    #[serde(skip)]
+    pub parent_has_acted: bool,
 }
 
 fn listed<'a>(states: impl Iterator<Item = &'a String>) -> String {
@@ -57,7 +63,7 @@ pub fn may_have_acted(what: &str) -> String {
 
 /// For the log of a run in which `what` is not retried.
 pub fn refusal_to_retry(what: &str, objection: &str) -> String {
-    format!("{what} is not retried: {objection}. `retry: {{from: start}}` would start it afresh")
+    format!("{what} is not retried: {objection}. `retry: {{from: start}}` would run every task again")
 }
 
 impl StoppingPoint {
@@ -68,6 +74,7 @@ impl StoppingPoint {
             has_ended: false,
             setback: None,
             begun: false,
+            parent_has_acted: false,
         }
     }
 
@@ -94,7 +101,11 @@ impl StoppingPoint {
         }
         let acts = |state: &&String| workflow.states.get(*state).is_none_or(|state| state.task.acts());
         let undoing = listed(setback.since.iter().map(|(state, _)| state).filter(acts));
-        let earlier = setback.earlier.as_ref().map_or("earlier tasks".into(), |states| listed(states.iter()));
+        let earlier = match &setback.earlier {
+            None => "earlier tasks".into(),
+            Some(states) if states.is_empty() && self.parent_has_acted => "its parent's earlier tasks".into(),
+            Some(states) => listed(states.iter()),
+        };
         (!undoing.is_empty() && !earlier.is_empty())
             .then(|| format!("{undoing} ran after `{}` failed, and may have undone {earlier}", setback.state))
     }

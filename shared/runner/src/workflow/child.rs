@@ -59,6 +59,7 @@ pub async fn start(turn: &Turn<'_>, suffix: String, action: Action) -> Done<bool
     start.origin.lineage = turn.scope.lineage.clone();
     start.origin.resumes = resumes;
     start.origin.forced = resumes.is_some() && turn.progress.position.tries == 0;
+    start.origin.parent_has_acted = attempt.run.origin.parent_has_acted || !turn.progress.acted.is_empty();
     start.recovery.on_crash = turn.scope.on_crash;
     attempt.spawn(id, start, true).await.map(|dispatched| dispatched.deduplicated).map_err(
         |error| match error {

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::child::{self, Child};
-use super::{Poll, RECHECK, Turn};
+use super::{Poll, Turn, next_recheck};
 use crate::failure::{Done, Failure};
 
 const ITEMS_PER_PAGE: usize = 100;
@@ -184,7 +184,7 @@ async fn step(turn: &Turn<'_>, task: &Map, mapping: &mut Mapping) -> Done<Poll> 
             .map(|index| child::wind_down(&turn.scope, child_id(turn, index)))
             .collect();
         if try_join_all(stops).await?.contains(&false) && !turn.expired {
-            return Ok(Poll::Waits(attempt.engine.now() + RECHECK));
+            return Ok(Poll::Waits(next_recheck(turn.progress.position.since, attempt.engine.now())));
         }
         let verdict = Verdict::new(Outcome::Failure, attempt.fetch(failure).await?);
         return Ok(Verdict { interrupted: mapping.interrupted, ..verdict }.into());

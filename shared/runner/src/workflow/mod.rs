@@ -37,8 +37,11 @@ use crate::Runner;
 use crate::failure::{Done, Failure, settled};
 use crate::scope::{Reach, Scope};
 
-/// Children nudge their parent when they end, but their own children do not. While those stop, it looks this often.
-const RECHECK: Duration = Duration::from_secs(1);
+/// Children nudge their parent when they end, but their own children do not. This is when it next looks whether
+/// those have stopped: the longer it has waited, the later.
+fn next_recheck(waiting_since: Time, now: Time) -> Time {
+    now + (now.since(waiting_since) / 4).clamp(Duration::from_secs(1), Duration::from_secs(30))
+}
 
 /// What polling a task comes to.
 pub enum Poll {
@@ -148,7 +151,7 @@ pub async fn execute(runner: &Runner, attempt: &Attempt) -> Result<Step> {
     if !driver.has_earlier_work_stopped().await? {
         return Ok(Step::Sleep {
             progress: Json::of(&driver.progress),
-            until: attempt.engine.now() + RECHECK,
+            until: next_recheck(driver.progress.began, attempt.engine.now()),
             release_key: false,
         });
     }

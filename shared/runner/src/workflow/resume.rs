@@ -2,6 +2,7 @@
 
 use oncue_engine::attempt::Attempt;
 use oncue_engine::replay::refusal_to_resume;
+use oncue_engine::resumption::resumed_already;
 use oncue_engine::run::Run;
 use oncue_engine::{Error, Result};
 use oncue_model::action::Action;
@@ -40,9 +41,15 @@ impl Progress {
         }
         match (succeeded, moves) {
             (true, true) => {
-                self.setback
-                    .take_if(|setback| setback.state == passed.0 || setback.since.len() == REMEMBERED);
-                self.setback.iter_mut().for_each(|setback| setback.since.push(passed.clone()));
+                if let Some(overcome) = self.setback.take_if(|setback| setback.state == passed.0) {
+                    self.setback = overcome.previous.map(|previous| *previous);
+                }
+                self.setback.take_if(|setback| setback.since.len() == REMEMBERED);
+                if let Some(setback) = &mut self.setback {
+                    setback.previous.take_if(|previous| previous.since.len() == REMEMBERED);
+                    setback.previous.iter_mut().for_each(|previous| previous.since.push(passed.clone()));
+                    setback.since.push(passed);
+                }
             }
             (true, false) => self.done.push(passed),
             (false, true) => {
@@ -50,7 +57,12 @@ impl Progress {
                 let own = matches!(state.task, Task::Map(_) | Task::Child(_)).then_some(&passed.0);
                 let earlier =
                     self.acted.iter().filter(|acted| Some(*acted) != own).chain(own).cloned().collect();
+                let previous = self.setback.take().and_then(|last| match last.state == passed.0 {
+                    true => last.previous,
+                    false => Some(Box::new(Setback { previous: None, ..last })),
+                });
                 self.setback = Some(Setback {
+                    previous,
                     state: passed.0,
                     tries: self.tries(run),
                     since: Vec::new(),
@@ -74,6 +86,7 @@ impl Progress {
             has_ended: self.has_ended,
             setback: self.setback.clone(),
             begun: self.begun,
+            parent_has_acted: false,
         };
         point.objection_to_retrying(workflow)
     }
@@ -82,7 +95,10 @@ impl Progress {
     pub fn rewound(mut self, run: &Run, workflow: &Workflow, now: Time) -> Result<Self> {
         // A run that did not come to a terminal state goes on at the task where it stood.
         let (state, tries, since) = match self.setback.take_if(|_| self.has_ended) {
-            Some(Setback { state, tries, since, .. }) => (state, tries, since),
+            Some(Setback { state, tries, since, previous, .. }) => {
+                self.setback = previous.map(|previous| *previous);
+                (state, tries, since)
+            }
             None => (self.position.state.clone(), self.tries(run), Vec::new()),
         };
         if !workflow.states.contains_key(&state) {
@@ -121,10 +137,19 @@ pub async fn resumed(attempt: &Attempt) -> Result<Option<Run>> {
 /// Like [`resumed`], but fails if going on from that run is not safe, and has not been forced.
 pub async fn resumable(attempt: &Attempt) -> Result<Option<Run>> {
     let Some(earlier) = resumed(attempt).await? else { return Ok(None) };
-    match attempt.persist(|| attempt.engine.objection_to_resuming(&earlier, &attempt.project)).await? {
-        Some(objection) if !attempt.run.origin.forced => Err(Error::Conflict(refusal_to_resume(&objection))),
-        _ => Ok(Some(earlier)),
+    let Attempt { engine, run, project, .. } = attempt;
+    let refuse = |objection: Option<String>| match objection {
+        Some(objection) if !run.origin.forced => Err(Error::Conflict(refusal_to_resume(&objection))),
+        _ => Ok(()),
+    };
+    // A resume by hand is not among the children that the parent has waited for.
+    if earlier.origin.parent.is_none() && !earlier.status.has_ended() {
+        return Err(Error::Conflict(format!("{}. Try again when it has ended", resumed_already(&earlier))));
     }
+    refuse(attempt.persist(|| engine.objection_to_resuming(&earlier, project)).await?)?;
+    let other = attempt.persist(|| engine.claim_resumption(&earlier, run.id())).await?;
+    refuse(other.as_ref().map(resumed_already))?;
+    Ok(Some(earlier))
 }
 
 /// The checkpoint of `earlier`, moved back to the task that failed, with its values copied to this run.
@@ -158,7 +183,17 @@ pub async fn earlier_child(
             attempt.engine.find_run(&name).await?.filter(|child| child.status != Status::Skipped)
         {
             let its = attempt.engine.input(&child).await?.action;
-            return Ok((its.work == action.work && its.params.means(&action.params)).then_some(name.id));
+            if its.work != action.work || !its.params.means(&action.params) {
+                return Ok(None);
+            }
+            // It may have been resumed by hand since.
+            let mut latest = child.value;
+            while let Some(next) =
+                attempt.engine.resumed_by(&latest).await?.filter(|next| next.origin.parent.is_none())
+            {
+                latest = next;
+            }
+            return Ok(Some(latest.id()));
         } else if *began + DAY * attempt.run.storage.days <= attempt.engine.now() {
             return Err(Error::NotFound("the task began before `retentionDays` ago, so which of its children succeeded is no longer known".into()));
         }

@@ -64,8 +64,8 @@ pub async fn replay(call: Call, request: Request) -> Started {
             ))
         };
         let endpoint = of_a_file.or_else(|| written.as_ref()?.endpoint()).ok_or_else(gone)?;
-        // Like any other resume, it is made once.
-        let id = if from_failed { Some(Run::derived_id(run.id(), 0, "resume")) } else { id };
+        // Like a resume, it is made once.
+        let id = Some(Run::derived_id(run.id(), 0, "resume"));
         let call = &call;
         let start =
             |start| async move { dispatch(call, Start { id, ..start }).await.map(|accepted| accepted.0) };
