@@ -3,7 +3,6 @@
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use base64::prelude::*;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Method;
 use serde_json::{Value, json};
 
