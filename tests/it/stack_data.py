@@ -9,10 +9,12 @@ import os
 import sys
 from pathlib import Path
 
-import boto3
+import boto3  # type: ignore[import-untyped]
 
 direction, project, folder = sys.argv[1], sys.argv[2], Path(sys.argv[3])
-described = boto3.client("ssm").get_parameter(Name=f"/oncue/{os.environ['ONCUE_TEST_STACK']}/stack")
+described = boto3.client("ssm").get_parameter(
+    Name=f"/oncue/{os.environ['ONCUE_TEST_STACK']}/stack"
+)
 stack = json.loads(described["Parameter"]["Value"])
 dynamodb = boto3.client("dynamodb")
 s3 = boto3.client("s3")
@@ -21,15 +23,21 @@ blobs = folder / "blobs"
 
 
 def save():
-    pages = dynamodb.get_paginator("scan").paginate(TableName=stack["table"], ConsistentRead=True)
+    pages = dynamodb.get_paginator("scan").paginate(
+        TableName=stack["table"], ConsistentRead=True
+    )
     items = [item for page in pages for item in page["Items"] if project in str(item)]
     folder.mkdir()
-    items_file.write_text(json.dumps(items, default=lambda binary: base64.b64encode(binary).decode()))
+    items_file.write_text(
+        json.dumps(items, default=lambda binary: base64.b64encode(binary).decode())
+    )
     for listed in s3.list_objects_v2(Bucket=stack["bucket"])["Contents"]:
         if project in listed["Key"]:
             path = blobs / listed["Key"]
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(s3.get_object(Bucket=stack["bucket"], Key=listed["Key"])["Body"].read())
+            path.write_bytes(
+                s3.get_object(Bucket=stack["bucket"], Key=listed["Key"])["Body"].read()
+            )
 
 
 def with_binary(value):
@@ -39,7 +47,11 @@ def with_binary(value):
 def load():
     for path in blobs.rglob("*"):
         if path.is_file():
-            s3.put_object(Bucket=stack["bucket"], Key=str(path.relative_to(blobs)), Body=path.read_bytes())
+            s3.put_object(
+                Bucket=stack["bucket"],
+                Key=str(path.relative_to(blobs)),
+                Body=path.read_bytes(),
+            )
     # The sweep may come by at any moment, so what it would act on comes last.
     items = json.loads(items_file.read_text(), object_hook=with_binary)
     for item in sorted(items, key=lambda item: "d" in item):
