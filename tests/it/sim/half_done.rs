@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use oncue_engine::lifecycle::LEASE;
 use oncue_model::name::Name;
 use oncue_model::outcome::Status;
 use oncue_model::time::{HOUR, MINUTE};
@@ -52,6 +53,21 @@ fn a_write_that_a_timeout_has_dropped_is_not_taken_for_the_next() {
         let run = world.run(&id);
         assert_eq!(world.states_passed(&id).await, ["write", "end"]);
         assert!(run.files.len() <= 1, "its end was not recorded, so it ran again: {run:?}");
+    });
+}
+
+#[test]
+fn a_worker_that_has_lost_its_lease_does_not_end_the_run() {
+    const WORK: Duration = Duration::from_secs(300);
+    let params = json!({"seconds": WORK.as_secs(), "lines": 1});
+    let start = json!({"path": "a.js", "params": params, "timeoutSeconds": 600, "idempotencyKey": "k"});
+    at_every_write(&[("a.js", "")], &[Fault::Frozen], async |world| {
+        let id = world.start("/scripts/run", &start).await;
+        world.finish(HOUR).await;
+        let run = world.run(&id);
+        let took = run.end.as_ref().unwrap().at.since(run.started_at.unwrap());
+        // A second attempt begins only when the first one's lease has run out.
+        assert!(took >= WORK + LEASE * (run.attempt - 1), "the first attempt has ended it: {run:?}");
     });
 }
 
