@@ -185,7 +185,7 @@ async fn a_script_may_have_840_seconds_256_mib_of_heap_and_4_mib_of_output() {
     let site = confined_site(&[
         (
             "heap.js",
-            "const all = []; while (all.length < oncue.params.n) all.push(new ArrayBuffer(1 << 20)); 1",
+            "const all = []; while (all.length < oncue.params.n) all.push('x'.repeat(1 << 10).repeat(1 << 10)); 1",
         ),
         ("output.js", "let s = 'x'; while (s.length < oncue.params.n) s += s; s.slice(0, oncue.params.n)"),
     ]);

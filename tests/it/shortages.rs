@@ -105,9 +105,12 @@ states:
 }
 
 /// It holds a large heap, of which the server has eight, while it makes its call and runs any inner script.
+///
+/// The heap is strings, which are copied in blocks. A debug build fills an `ArrayBuffer` byte by byte, and on a
+/// busy machine that alone would use up a short timeout.
 const LARGE: (&str, &str) = (
     "large.js",
-    "const heap = Array.from({length: 50}, () => new ArrayBuffer(1 << 20));
+    "const heap = Array.from({length: 50}, () => 'x'.repeat(1 << 10).repeat(1 << 10));
 oncue.require('post')(oncue.params.path);
 if (oncue.params.inner) oncue.tools.call('script_run_doc', {path: 'large.js', params: {path: oncue.params.inner}});
 heap.length",
