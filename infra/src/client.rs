@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use oncue_model::secret::{Secret, expose};
+use oncue_model::values::secret::{Secret, expose};
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde_json::Value;
 

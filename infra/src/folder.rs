@@ -9,12 +9,12 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use oncue_local::DATA_MARKER;
-use oncue_model::bundle::Bundle;
-use oncue_model::config::{self, Config};
+use oncue_model::definitions::config::{self, Config};
 use oncue_model::limits;
-use oncue_model::name::InnerPath;
-use oncue_model::problem::{Code, Problem};
+use oncue_model::parse::problem::{Code, Problem};
+use oncue_model::project::bundle::Bundle;
 use oncue_model::project::{Project, is_config};
+use oncue_model::values::name::InnerPath;
 use oncue_script::Sandbox;
 use walkdir::{DirEntry, WalkDir};
 

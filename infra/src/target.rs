@@ -9,8 +9,8 @@ use oncue_aws::{SsmSecrets, Stack};
 use oncue_engine::Engine;
 use oncue_engine::ports::Secrets;
 use oncue_local::EnvSecrets;
-use oncue_model::name::Name;
-use oncue_model::secret::ADMIN_TOKEN;
+use oncue_model::values::name::Name;
+use oncue_model::values::secret::ADMIN_TOKEN;
 
 use crate::client::Client;
 use crate::folder;

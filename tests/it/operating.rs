@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::response::IntoResponse;
 use oncue_engine::metrics::{Counted, Figures};
 use oncue_model::Time;
-use oncue_model::outcome::{Outcome, Status};
+use oncue_model::values::outcome::{Outcome, Status};
 use reqwest::Method;
 use serde_json::{Value, json};
 

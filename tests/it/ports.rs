@@ -8,8 +8,8 @@ use oncue_engine::ports::{
     Blobs, Expect, ITEM_BYTES, Index, Item, Key, ListQuery, Listing, Message, Queue, Secrets, Store, Write,
 };
 use oncue_model::Time;
-use oncue_model::name::Name;
-use oncue_model::secret::expose;
+use oncue_model::values::name::Name;
+use oncue_model::values::secret::expose;
 
 use crate::site::{Host, each, emulator, folder_of, until};
 use oncue_local::memory::{MemoryBlobs, MemoryStore};

@@ -1,9 +1,9 @@
 //! Each provider's deliveries, from the socket to the run.
 
 use hmac::{Hmac, KeyInit, Mac};
-use oncue_model::auth::Auth;
-use oncue_model::bundle::Bundle;
+use oncue_model::definitions::auth::Auth;
 use oncue_model::project::Project;
+use oncue_model::project::bundle::Bundle;
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 

@@ -9,10 +9,10 @@ mod slow {
     use oncue_engine::worker::Shift;
     use oncue_engine::{Engine, Tuning};
     use oncue_local::{EmbeddedStore, EnvSecrets, FileBlobs, MemoryQueue};
-    use oncue_model::bundle::Bundle;
-    use oncue_model::envelope::{Attachment, MediaType, Source};
     use oncue_model::project::Project;
-    use oncue_model::time::DAY;
+    use oncue_model::project::bundle::Bundle;
+    use oncue_model::values::envelope::{Attachment, MediaType, Source};
+    use oncue_model::values::time::DAY;
     use oncue_model::{Json, Time};
     use parking_lot::Mutex;
 

@@ -1,7 +1,7 @@
 //! Schedules on the real clock.
 
 use oncue_engine::ports::{Clock, System};
-use oncue_model::time::{DAY, HOUR};
+use oncue_model::values::time::{DAY, HOUR};
 use serde_json::{Value, json};
 
 use crate::cli::{check, problems};

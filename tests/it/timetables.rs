@@ -7,8 +7,8 @@ use fastrand::Rng;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use oncue_model::Time;
-use oncue_model::time::{DAY, HOUR, MINUTE};
 use oncue_model::timetable::{self, Timetable, Written};
+use oncue_model::values::time::{DAY, HOUR, MINUTE};
 
 const ZONES: [&str; 14] = [
     "UTC",

@@ -2,9 +2,10 @@
 
 use clap::Args;
 use oncue_engine::ports::{Clock, System};
-use oncue_model::project::{Folder, Project};
-use oncue_model::schedule::Schedule;
+use oncue_model::definitions::schedule::Schedule;
+use oncue_model::project::Project;
 use oncue_model::timetable::Written;
+use oncue_model::values::folder::Folder;
 use oncue_script::Sandbox;
 use serde::Serialize;
 use serde_json::json;

@@ -1,7 +1,7 @@
 //! `oncue inbox`.
 
 use clap::Args;
-use oncue_model::envelope::RunId;
+use oncue_model::values::envelope::RunId;
 use serde_json::{Value, json};
 
 use super::{DONE, Exit};

@@ -1,8 +1,8 @@
 //! `oncue logs`.
 
 use clap::Args;
-use oncue_model::envelope::RunId;
 use oncue_model::limits;
+use oncue_model::values::envelope::RunId;
 
 use super::runs::event_line;
 use super::{DONE, Exit};

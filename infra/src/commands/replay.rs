@@ -7,9 +7,9 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use indicatif::ProgressBar;
 use oncue_model::Time;
-use oncue_model::envelope::RunId;
-use oncue_model::outcome::Status;
-use oncue_model::time::parse_duration;
+use oncue_model::values::envelope::RunId;
+use oncue_model::values::outcome::Status;
+use oncue_model::values::time::parse_duration;
 use serde_json::{Value, json};
 
 use super::runs::moment;

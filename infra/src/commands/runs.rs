@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Args;
 use oncue_engine::ports::{Clock, System};
-use oncue_model::envelope::RunId;
-use oncue_model::outcome::Status;
-use oncue_model::time::parse_duration;
+use oncue_model::values::envelope::RunId;
+use oncue_model::values::outcome::Status;
+use oncue_model::values::time::parse_duration;
 use oncue_model::{Time, limits};
 use serde_json::{Value, json};
 

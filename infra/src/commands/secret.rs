@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 
 use anyhow::{Context, ensure};
 use clap::Subcommand;
-use oncue_model::secret::SecretName;
+use oncue_model::values::secret::SecretName;
 use serde_json::json;
 
 use super::{DONE, Exit};

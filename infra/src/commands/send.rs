@@ -7,10 +7,11 @@ use bytes::Bytes;
 use clap::Args;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use oncue_engine::ports::{Clock, System};
-use oncue_model::auth::Auth;
+use oncue_model::definitions::auth::Auth;
+use oncue_model::project::bundle;
 use oncue_model::project::{Endpoint, Project};
-use oncue_model::secret::{Secret, expose};
-use oncue_model::{Word, bundle, limits};
+use oncue_model::values::secret::{Secret, expose};
+use oncue_model::{Word, limits};
 use oncue_script::Sandbox;
 use oncue_web::webhook::{Delivery, provider};
 use serde_json::{Value, json};
@@ -85,12 +86,14 @@ pub fn delivery(endpoint: &Endpoint, headers: HeaderMap, body: Bytes, file: &Pat
     let name = file.display().to_string();
     let body = match kind {
         // What an editor adds to a file would become part of the first name and the last value.
-        "application/x-www-form-urlencoded" => {
-            bundle::text(&name, &body).map_err(anyhow::Error::msg)?.trim_end().to_owned().into()
-        }
-        "text/csv" | "text/plain" => {
-            bundle::text(&name, &body).map_err(anyhow::Error::msg).map(|_| body.clone())?
-        }
+        "application/x-www-form-urlencoded" => oncue_model::parse::text::utf8_text(&name, &body)
+            .map_err(anyhow::Error::msg)?
+            .trim_end()
+            .to_owned()
+            .into(),
+        "text/csv" | "text/plain" => oncue_model::parse::text::utf8_text(&name, &body)
+            .map_err(anyhow::Error::msg)
+            .map(|_| body.clone())?,
         _ => body,
     };
     let mut delivery =

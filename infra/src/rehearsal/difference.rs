@@ -1,8 +1,8 @@
 //! Where what happened differs from what a test expects.
 
-use oncue_model::masking::MASK;
-use oncue_model::scenario::Expected;
-use oncue_model::time::parse_duration;
+use oncue_model::definitions::scenario::Expected;
+use oncue_model::values::masking::MASK;
+use oncue_model::values::time::parse_duration;
 use serde_json::Value;
 
 fn shown(value: &Value) -> String {
@@ -48,7 +48,9 @@ fn compare(path: &str, expected: &Value, found: Option<&Value>, lines: &mut Vec<
             both.is_some_and(|(expected, took)| (expected..=expected + expected / 100).contains(&took))
         }
         (Value::String(masked), Some(Value::String(text))) if masked.contains(MASK) => masked == text,
-        (Value::String(pattern), Some(Value::String(text))) => oncue_model::scenario::is_like(pattern, text),
+        (Value::String(pattern), Some(Value::String(text))) => {
+            oncue_model::definitions::scenario::is_like(pattern, text)
+        }
         (Value::Number(a), Some(Value::Number(b))) if a.is_f64() || b.is_f64() => a.as_f64() == b.as_f64(),
         (expected, found) => *expected == *found.unwrap_or(&Value::Null),
     };

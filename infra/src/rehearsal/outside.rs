@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use bytes::Bytes;
-use oncue_model::conversation::{Message, ToolCall};
-use oncue_model::scenario::{CannedCommand, CannedMessage, CannedReply, Scenario};
+use oncue_model::definitions::scenario::{CannedCommand, CannedMessage, CannedReply, Scenario};
+use oncue_model::values::conversation::{Message, ToolCall};
 use oncue_runner::StandIn;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};

@@ -10,9 +10,9 @@ use oncue_engine::ports::{Clock, Entropy, Message, Ports, Queue, Secrets, System
 use oncue_engine::{Engine, Error, Result, Tuning};
 use oncue_local::memory::{MemoryBlobs, MemoryStore};
 use oncue_model::Time;
-use oncue_model::name::Name;
-use oncue_model::scenario::Scenario;
-use oncue_model::secret::{Secret, SecretName};
+use oncue_model::definitions::scenario::Scenario;
+use oncue_model::values::name::Name;
+use oncue_model::values::secret::{Secret, SecretName};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tower_service::Service;

@@ -12,7 +12,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use oncue_engine::ports::{Rule, Rules};
 use oncue_engine::{Error, Result, digest};
 use oncue_model::Json;
-use oncue_model::name::Name;
+use oncue_model::values::name::Name;
 
 use crate::client::{Lazy, failed, lazy};
 

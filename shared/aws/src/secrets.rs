@@ -9,8 +9,8 @@ use aws_sdk_ssm::operation::get_parameter::GetParameterError;
 use aws_sdk_ssm::types::{ParameterTier, ParameterType};
 use oncue_engine::Result;
 use oncue_engine::ports::Secrets;
-use oncue_model::name::Name;
-use oncue_model::secret::{Secret, SecretName, expose};
+use oncue_model::values::name::Name;
+use oncue_model::values::secret::{Secret, SecretName, expose};
 
 use crate::client::{Lazy, failed, lazy};
 

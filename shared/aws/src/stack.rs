@@ -6,7 +6,7 @@ use std::time::Duration;
 use aws_config::SdkConfig;
 use oncue_engine::ports::{Ports, System};
 use oncue_engine::{Engine, Error, Result, Tuning};
-use oncue_model::secret::expose;
+use oncue_model::values::secret::expose;
 use serde::Deserialize;
 
 use crate::{DynamoStore, EventBridgeRules, S3Blobs, SqsQueue, SsmSecrets};

@@ -5,12 +5,13 @@ use crate::run::{End, KeyOwner, Place, Run, Standing, Storage, Tally};
 use crate::start::{Claim, Start};
 use crate::stored::Stored;
 use crate::{Error, Result, digest};
-use oncue_model::action::{ActionType, Agent, Work};
-use oncue_model::envelope::{Envelope, RunId};
-use oncue_model::masking::shorten;
-use oncue_model::outcome::{Outcome, SkipReason, Status};
-use oncue_model::project::{Folder, Project};
-use oncue_model::trigger::OnCrash;
+use oncue_model::definitions::action::{ActionType, Agent, Work};
+use oncue_model::definitions::trigger::OnCrash;
+use oncue_model::project::Project;
+use oncue_model::values::envelope::{Envelope, RunId};
+use oncue_model::values::folder::Folder;
+use oncue_model::values::masking::shorten;
+use oncue_model::values::outcome::{Outcome, SkipReason, Status};
 use oncue_model::{Json, Time, Word, limits};
 
 pub(crate) fn check_key(name: &str, key: Option<&str>) -> Result<()> {

@@ -1,11 +1,11 @@
 //! The link by which whoever holds it may answer one inbox item, unless the item is assigned to someone.
 
 use oncue_model::Time;
-use oncue_model::digest::{Algorithm, Encoding};
-use oncue_model::envelope::{Invoker, InvokerKind};
 use oncue_model::project::Project;
+use oncue_model::values::digest::{Algorithm, Encoding};
+use oncue_model::values::envelope::{Invoker, InvokerKind};
 
-use oncue_model::time::DAY;
+use oncue_model::values::time::DAY;
 use subtle::ConstantTimeEq;
 
 use crate::inbox::{InboxItem, InboxView};

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use oncue_model::conversation::Usage;
-use oncue_model::outcome::Status;
 use oncue_model::project::Project;
+use oncue_model::values::conversation::Usage;
+use oncue_model::values::outcome::Status;
 use oncue_model::{Json, Time};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;

@@ -1,8 +1,8 @@
 //! What a run was started with. It is written once, and doubles as the idempotency claim: whoever
 //! finds it has all that is needed to write the run.
 
-use oncue_model::action::Action;
-use oncue_model::retry::Retry;
+use oncue_model::definitions::action::Action;
+use oncue_model::definitions::retry::Retry;
 use oncue_model::{Json, Time};
 use serde::{Deserialize, Serialize};
 

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use oncue_model::Time;
-use oncue_model::bundle::Bundle;
-use oncue_model::name::Name;
 use oncue_model::project::Project;
+use oncue_model::project::bundle::Bundle;
+use oncue_model::values::name::Name;
 use parking_lot::Mutex;
 
 use crate::definitions::RunTimeSummary;

@@ -8,8 +8,8 @@
 use std::collections::BTreeSet;
 
 use oncue_model::Time;
-use oncue_model::name::Name;
-use oncue_model::time::HOUR;
+use oncue_model::values::name::Name;
+use oncue_model::values::time::HOUR;
 use serde::{Deserialize, Serialize};
 
 use crate::ports::{Expect, Index, Key};

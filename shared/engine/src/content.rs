@@ -3,7 +3,7 @@
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
-use oncue_model::name::Name;
+use oncue_model::values::name::Name;
 use serde::{Deserialize, Serialize};
 
 use crate::cleanup::{Suspects, pair};

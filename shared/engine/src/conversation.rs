@@ -3,9 +3,9 @@
 use crate::run::Run;
 use crate::stored::Stored;
 use crate::{Engine, Result};
-use oncue_model::action::ActionType;
-use oncue_model::conversation::Message;
+use oncue_model::definitions::action::ActionType;
 use oncue_model::json;
+use oncue_model::values::conversation::Message;
 
 impl Engine {
     /// An agent's messages so far. Its checkpoint names the newest page of them as `conversation`.

@@ -9,11 +9,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use oncue_model::name::Name;
-use oncue_model::permission::Author;
-use oncue_model::project::{Definition, Endpoint, Folder, Project};
-use oncue_model::secret::SecretName;
-use oncue_model::time::HOUR;
+use oncue_model::project::{Definition, Endpoint, Project};
+use oncue_model::values::folder::Folder;
+use oncue_model::values::name::Name;
+use oncue_model::values::permission::Author;
+use oncue_model::values::secret::SecretName;
+use oncue_model::values::time::HOUR;
 use oncue_model::{Json, Time, limits};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use oncue_model::name::Name;
+use oncue_model::values::name::Name;
 
 use crate::listing::{RunFilter, belongings};
 

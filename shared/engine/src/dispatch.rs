@@ -5,10 +5,10 @@
 
 use futures_util::future::try_join_all;
 use oncue_model::Json;
-use oncue_model::envelope::{Attachment, RunId};
-use oncue_model::outcome::Status;
 use oncue_model::project::Project;
-use oncue_model::time::DAY;
+use oncue_model::values::envelope::{Attachment, RunId};
+use oncue_model::values::outcome::Status;
+use oncue_model::values::time::DAY;
 use serde::Serialize;
 
 use crate::admission::{check, new_run};

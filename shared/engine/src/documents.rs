@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use oncue_model::limits;
-use oncue_model::name::{InnerPath, Name};
+use oncue_model::values::name::{InnerPath, Name};
 use serde::{Deserialize, Serialize};
 
 use crate::content::WithContent;

@@ -1,9 +1,9 @@
 //! A run's artifacts.
 
 use bytes::Bytes;
-use oncue_model::envelope::{Attachment, MediaType, RunId};
-use oncue_model::template::ESCAPED;
-use oncue_model::time::Rfc3339;
+use oncue_model::expression::template::ESCAPED;
+use oncue_model::values::envelope::{Attachment, MediaType, RunId};
+use oncue_model::values::time::Rfc3339;
 use oncue_model::{Time, limits};
 use percent_encoding::utf8_percent_encode;
 use serde::{Deserialize, Serialize};

@@ -4,11 +4,11 @@
 use std::time::Duration;
 
 use oncue_model::Time;
-use oncue_model::envelope::RunId;
-use oncue_model::flow::{Debounce, Rate};
-use oncue_model::name::Name;
-use oncue_model::outcome::SkipReason;
-use oncue_model::time::DAY;
+use oncue_model::definitions::flow::{Debounce, Rate};
+use oncue_model::values::envelope::RunId;
+use oncue_model::values::name::Name;
+use oncue_model::values::outcome::SkipReason;
+use oncue_model::values::time::DAY;
 use serde::{Deserialize, Serialize};
 
 use crate::lifecycle::{CLOCK_TOLERANCE, Duty};

@@ -2,12 +2,13 @@
 //!
 //! A hook's run has an id derived from the event and the hook, so telling twice fires it once.
 
-use oncue_model::envelope::{RunId, Source};
+use oncue_model::definitions::hook::{Hook, Occasion};
 use oncue_model::expression::EvalError;
-use oncue_model::hook::{Hook, Occasion};
-use oncue_model::name::Name;
-use oncue_model::outcome::SkipReason;
-use oncue_model::project::{Folder, Project};
+use oncue_model::project::Project;
+use oncue_model::values::envelope::{RunId, Source};
+use oncue_model::values::folder::Folder;
+use oncue_model::values::name::Name;
+use oncue_model::values::outcome::SkipReason;
 use oncue_model::{Json, limits};
 
 use crate::inbox::InboxItem;

@@ -1,11 +1,11 @@
 //! Questions that runs put to people. An answer and a timeout both change the item, so one of them wins.
 
 use oncue_model::Time;
-use oncue_model::envelope::{Invoker, InvokerKind, RunId};
+use oncue_model::values::envelope::{Invoker, InvokerKind, RunId};
 
-use oncue_model::name::Name;
-use oncue_model::time::{DAY, Rfc3339};
-use oncue_model::workflow::task::{GateKind, Question};
+use oncue_model::definitions::workflow::task::{GateKind, Question};
+use oncue_model::values::name::Name;
+use oncue_model::values::time::{DAY, Rfc3339};
 use serde::{Deserialize, Serialize};
 
 use crate::attempt::Attempt;

@@ -10,8 +10,8 @@
 
 use std::time::Duration;
 
-use oncue_model::action::ActionType;
-use oncue_model::outcome::{Outcome, SkipReason, Status, Verdict};
+use oncue_model::definitions::action::ActionType;
+use oncue_model::values::outcome::{Outcome, SkipReason, Status, Verdict};
 use oncue_model::{Json, Time};
 
 use crate::flow::Flow;

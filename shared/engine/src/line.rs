@@ -6,8 +6,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use oncue_model::envelope::RunId;
-use oncue_model::name::Name;
+use oncue_model::values::envelope::RunId;
+use oncue_model::values::name::Name;
 use serde::{Deserialize, Serialize};
 
 use crate::live_rules::{Webhook, is_of_a_webhook, with_waiting_runs};

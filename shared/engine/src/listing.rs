@@ -4,9 +4,9 @@
 //! queued to completed, since each change is a billed write.
 
 use oncue_model::Time;
-use oncue_model::envelope::{Invoker, RunId};
-use oncue_model::name::Name;
-use oncue_model::outcome::Status;
+use oncue_model::values::envelope::{Invoker, RunId};
+use oncue_model::values::name::Name;
+use oncue_model::values::outcome::Status;
 
 use crate::ports::{Key, ListQuery, Listing, Page};
 use crate::records::Saved;

@@ -3,9 +3,10 @@
 
 use std::time::Duration;
 
-use oncue_model::envelope::Source;
-use oncue_model::name::Name;
-use oncue_model::project::{Endpoint, Folder, Project};
+use oncue_model::project::{Endpoint, Project};
+use oncue_model::values::envelope::Source;
+use oncue_model::values::folder::Folder;
+use oncue_model::values::name::Name;
 use oncue_model::{Json, Time};
 use serde::{Deserialize, Serialize};
 

@@ -4,9 +4,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use oncue_model::action::ActionType;
-use oncue_model::outcome::Status;
-use oncue_model::time::Rfc3339;
+use oncue_model::definitions::action::ActionType;
+use oncue_model::values::outcome::Status;
+use oncue_model::values::time::Rfc3339;
 use oncue_model::{Json, Time, limits};
 use serde::{Deserialize, Serialize};
 

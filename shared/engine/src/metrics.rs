@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use oncue_model::Time;
-use oncue_model::name::Name;
-use oncue_model::outcome::{Outcome, Status};
+use oncue_model::values::name::Name;
+use oncue_model::values::outcome::{Outcome, Status};
 use parking_lot::Mutex;
 
 use crate::listing::RunFilter;

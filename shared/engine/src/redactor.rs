@@ -7,12 +7,12 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use oncue_model::conversation::Message;
-use oncue_model::envelope::MediaType;
-use oncue_model::masking::{MASK, Occurrence, SecretValues, map_text};
-use oncue_model::name::Name;
 use oncue_model::project::Project;
-use oncue_model::secret::{SecretName, expose};
+use oncue_model::values::conversation::Message;
+use oncue_model::values::envelope::MediaType;
+use oncue_model::values::masking::{MASK, Occurrence, SecretValues, map_text};
+use oncue_model::values::name::Name;
+use oncue_model::values::secret::{SecretName, expose};
 use oncue_model::{Json, Time, json};
 use serde::Serialize;
 

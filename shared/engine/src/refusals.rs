@@ -7,8 +7,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use oncue_model::Time;
-use oncue_model::name::Name;
-use oncue_model::time::{DAY, Rfc3339};
+use oncue_model::values::name::Name;
+use oncue_model::values::time::{DAY, Rfc3339};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use oncue_model::Time;
-use oncue_model::name::Name;
 use oncue_model::project::Project;
+use oncue_model::values::name::Name;
 use serde::{Deserialize, Serialize};
 
 use crate::definitions::RunTimeSummary;

@@ -6,13 +6,14 @@ use crate::resumption::resumed_already;
 use crate::run::{Origin, Run};
 use crate::start::Start;
 use crate::{Engine, Error, Result};
-use oncue_model::action::{Action, ActionType};
-use oncue_model::envelope::{Invoker, InvokerKind, Keys};
-use oncue_model::outcome::{SkipReason, Status};
-use oncue_model::project::{Folder, Project};
-use oncue_model::trigger::{OnCrash, Recovery};
-use oncue_model::workflow::Workflow;
-use oncue_model::workflow::resume::{StoppingPoint, may_have_acted};
+use oncue_model::definitions::action::{Action, ActionType};
+use oncue_model::definitions::trigger::{OnCrash, Recovery};
+use oncue_model::definitions::workflow::Workflow;
+use oncue_model::definitions::workflow::resume::{StoppingPoint, may_have_acted};
+use oncue_model::project::Project;
+use oncue_model::values::envelope::{Invoker, InvokerKind, Keys};
+use oncue_model::values::folder::Folder;
+use oncue_model::values::outcome::{SkipReason, Status};
 
 impl Engine {
     /// A new start of what `run` was started with, under `project`'s definitions and without an idempotency key.

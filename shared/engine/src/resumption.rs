@@ -2,9 +2,9 @@
 //! the two may do the work.
 
 use oncue_model::Time;
-use oncue_model::envelope::RunId;
-use oncue_model::name::Name;
-use oncue_model::outcome::Status;
+use oncue_model::values::envelope::RunId;
+use oncue_model::values::name::Name;
+use oncue_model::values::outcome::Status;
 use serde::{Deserialize, Serialize};
 
 use crate::listing::belonging;

@@ -5,7 +5,7 @@
 //! where it does not expire. Runs with parts that do not expire are deleted by the sweep.
 
 use oncue_model::Time;
-use oncue_model::time::DAY;
+use oncue_model::values::time::DAY;
 
 use crate::body::Body;
 use crate::ports::Expect;

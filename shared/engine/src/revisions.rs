@@ -6,8 +6,8 @@
 use std::time::Duration;
 
 use oncue_model::Time;
-use oncue_model::name::Name;
-use oncue_model::time::{DAY, HOUR};
+use oncue_model::values::name::Name;
+use oncue_model::values::time::{DAY, HOUR};
 use serde::{Deserialize, Serialize};
 
 use crate::listing::RunFilter;

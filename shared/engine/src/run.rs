@@ -2,12 +2,12 @@
 //! and whatever else grows are stored apart.
 
 use oncue_model::Time;
-use oncue_model::action::ActionType;
-use oncue_model::conversation::Usage;
-use oncue_model::envelope::{Envelope, Invoker, RunId};
-use oncue_model::name::Name;
-use oncue_model::outcome::{Outcome, SkipReason, Status};
-use oncue_model::permission::Lineage;
+use oncue_model::definitions::action::ActionType;
+use oncue_model::values::conversation::Usage;
+use oncue_model::values::envelope::{Envelope, Invoker, RunId};
+use oncue_model::values::name::Name;
+use oncue_model::values::outcome::{Outcome, SkipReason, Status};
+use oncue_model::values::permission::Lineage;
 use serde::{Deserialize, Serialize};
 
 use crate::files::File;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use oncue_model::action::ActionType;
-use oncue_model::outcome::Status;
+use oncue_model::definitions::action::ActionType;
+use oncue_model::values::outcome::Status;
 
 use crate::records::Saved;
 use crate::run::Run;

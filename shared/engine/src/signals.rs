@@ -11,10 +11,10 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 
-use oncue_model::envelope::RunId;
-use oncue_model::name::Name;
 use oncue_model::project::Project;
-use oncue_model::time::DAY;
+use oncue_model::values::envelope::RunId;
+use oncue_model::values::name::Name;
+use oncue_model::values::time::DAY;
 use oncue_model::{Json, Time};
 use serde::{Deserialize, Serialize};
 

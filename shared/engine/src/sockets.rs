@@ -1,9 +1,9 @@
 //! Who is at the other end of a WebSocket, for a host that gets each of its messages as a request of its own.
 
 use oncue_model::Time;
-use oncue_model::envelope::Invoker;
-use oncue_model::name::Name;
-use oncue_model::time::HOUR;
+use oncue_model::values::envelope::Invoker;
+use oncue_model::values::name::Name;
+use oncue_model::values::time::HOUR;
 use serde::{Deserialize, Serialize};
 
 use crate::ports::{Expect, Index, Key};

@@ -1,13 +1,13 @@
 //! A request to start a run, as each kind of intake builds it for dispatch.
 
 use oncue_model::Json;
-use oncue_model::action::Action;
-use oncue_model::envelope::{Attachment, Invoker, Keys, RunId, Source};
+use oncue_model::definitions::action::Action;
+use oncue_model::definitions::flow::{FlowControl, Rate};
+use oncue_model::definitions::trigger::{Recovery, Trigger};
 use oncue_model::expression::Scope;
-use oncue_model::flow::{FlowControl, Rate};
-use oncue_model::outcome::SkipReason;
-use oncue_model::template::Template;
-use oncue_model::trigger::{Recovery, Trigger};
+use oncue_model::expression::template::Template;
+use oncue_model::values::envelope::{Attachment, Invoker, Keys, RunId, Source};
+use oncue_model::values::outcome::SkipReason;
 
 use crate::digest;
 use crate::flow::{Flow, meter_name};

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use oncue_model::envelope::RunId;
-use oncue_model::name::Name;
-use oncue_model::project::Folder;
+use oncue_model::values::envelope::RunId;
+use oncue_model::values::folder::Folder;
+use oncue_model::values::name::Name;
 use oncue_model::{Json, Time};
 use serde::{Deserialize, Serialize};
 

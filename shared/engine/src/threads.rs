@@ -1,9 +1,9 @@
 //! What an agent remembers from the earlier runs of a thread.
 
-use oncue_model::conversation::Message;
-use oncue_model::envelope::{Envelope, RunId};
-use oncue_model::name::Name;
-use oncue_model::time::DAY;
+use oncue_model::values::conversation::Message;
+use oncue_model::values::envelope::{Envelope, RunId};
+use oncue_model::values::name::Name;
+use oncue_model::values::time::DAY;
 use oncue_model::{Json, Time};
 use serde::{Deserialize, Serialize};
 

@@ -9,10 +9,10 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use oncue_model::Time;
-use oncue_model::envelope::RunId;
-use oncue_model::flow::Rate;
-use oncue_model::name::Name;
-use oncue_model::time::DAY;
+use oncue_model::definitions::flow::Rate;
+use oncue_model::values::envelope::RunId;
+use oncue_model::values::name::Name;
+use oncue_model::values::time::DAY;
 use serde::{Deserialize, Serialize};
 
 use crate::lifecycle::{CLOCK_TOLERANCE, Duty, due_for_timer};

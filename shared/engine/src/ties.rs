@@ -1,10 +1,10 @@
 //! What a run has set going or is waiting for, noted beforehand so that its end reaches all of it.
 
 use futures_util::future::{BoxFuture, try_join_all};
-use oncue_model::action::ActionType;
-use oncue_model::envelope::{RunId, Source};
-use oncue_model::outcome::Status;
-use oncue_model::trigger::OnCrash;
+use oncue_model::definitions::action::ActionType;
+use oncue_model::definitions::trigger::OnCrash;
+use oncue_model::values::envelope::{RunId, Source};
+use oncue_model::values::outcome::Status;
 use serde::{Deserialize, Serialize};
 
 use crate::attempt::Attempt;

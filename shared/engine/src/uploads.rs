@@ -7,7 +7,7 @@ use crate::run::Run;
 use crate::subject::RunRef;
 use crate::{Engine, Result};
 use oncue_model::Time;
-use oncue_model::time::HOUR;
+use oncue_model::values::time::HOUR;
 use serde::{Deserialize, Serialize};
 
 /// Written before a dispatch's blobs, so that they are found again if the run never is.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use oncue_model::Time;
-use oncue_model::name::Name;
-use oncue_model::secret::{Secret, SecretName, expose};
+use oncue_model::values::name::Name;
+use oncue_model::values::secret::{Secret, SecretName, expose};
 use parking_lot::Mutex;
 
 use crate::{Engine, Result};

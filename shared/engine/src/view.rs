@@ -1,12 +1,12 @@
 //! A run as users see it.
 
-use oncue_model::action::Action;
-use oncue_model::conversation::Usage;
-use oncue_model::envelope::{Invoker, RunId, Source};
-use oncue_model::name::Name;
-use oncue_model::outcome::{Outcome, SkipReason, Status};
+use oncue_model::definitions::action::Action;
+use oncue_model::values::conversation::Usage;
+use oncue_model::values::envelope::{Invoker, RunId, Source};
+use oncue_model::values::name::Name;
+use oncue_model::values::outcome::{Outcome, SkipReason, Status};
 
-use oncue_model::time::Rfc3339;
+use oncue_model::values::time::Rfc3339;
 use oncue_model::{Json, limits};
 use serde::Serialize;
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use oncue_model::envelope::RunId;
+use oncue_model::values::envelope::RunId;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;

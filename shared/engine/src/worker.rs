@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use oncue_model::outcome::{SkipReason, Verdict};
 use oncue_model::project::Project;
+use oncue_model::values::outcome::{SkipReason, Verdict};
 use oncue_model::{Json, Time};
 
 use crate::attempt::{Attempt, Beginning, Input};

@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use futures_util::future::try_join_all;
-use oncue_model::envelope::RunId;
-use oncue_model::name::{InnerPath, Name};
 use oncue_model::project::Project;
+use oncue_model::values::envelope::RunId;
+use oncue_model::values::name::{InnerPath, Name};
 use oncue_model::{Json, Time, limits};
 use serde::{Deserialize, Serialize};
 

@@ -46,7 +46,7 @@ impl Clock for SteadyClock {
 
 #[cfg(test)]
 mod tests {
-    use oncue_model::time::DAY;
+    use oncue_model::values::time::DAY;
 
     use super::*;
 

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use async_trait::async_trait;
 use oncue_engine::ports::Secrets;
 use oncue_engine::{Error, Result};
-use oncue_model::name::Name;
-use oncue_model::problem::{Code, Problem};
-use oncue_model::secret::{ADMIN_TOKEN, Secret, SecretName, expose};
+use oncue_model::parse::problem::{Code, Problem};
+use oncue_model::values::name::Name;
+use oncue_model::values::secret::{ADMIN_TOKEN, Secret, SecretName, expose};
 
 use crate::blobs::write_file;
 
@@ -73,7 +73,7 @@ fn read(file: &Path) -> Result<(String, Vec<Entry>), Problem> {
             Problem::new(FILE, 1, Code::Unreadable, error.to_string(), "Make it readable")
         })?,
     };
-    let text = oncue_model::bundle::text(FILE, &bytes)?.replace("\r\n", "\n").replace('\r', "\n");
+    let text = oncue_model::parse::text::utf8_text(FILE, &bytes)?.replace("\r\n", "\n").replace('\r', "\n");
     let message = "this line is not NAME=value, or its quote is never closed";
     let entries = parse(&text)
         .map_err(|line| Problem::new(FILE, line, Code::Unreadable, message, "Correct the line"))?;

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use oncue_engine::Error;
 use oncue_model::Json;
 use oncue_model::expression::EvalError;
-use oncue_model::outcome::{Outcome, Verdict};
+use oncue_model::values::outcome::{Outcome, Verdict};
 
 pub type Done<T = Json> = Result<T, Failure>;
 

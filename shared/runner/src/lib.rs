@@ -20,8 +20,8 @@ use oncue_engine::Result;
 use oncue_engine::attempt::Attempt;
 use oncue_engine::log::Level;
 use oncue_engine::worker::{Executor, Step};
-use oncue_model::action::ActionType;
-use oncue_model::outcome::{Status, Verdict};
+use oncue_model::definitions::action::ActionType;
+use oncue_model::values::outcome::{Status, Verdict};
 use oncue_script::Scripts;
 
 use self::shell::Shell;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use oncue_engine::attempt::Attempt;
-use oncue_model::permission::Lineage;
-use oncue_model::secret::{Secret, SecretName, expose};
-use oncue_model::trigger::OnCrash;
+use oncue_model::definitions::trigger::OnCrash;
+use oncue_model::values::permission::Lineage;
+use oncue_model::values::secret::{Secret, SecretName, expose};
 use oncue_script::Account;
 
 use crate::Runner;

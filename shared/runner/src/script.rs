@@ -7,11 +7,12 @@ use oncue_engine::attempt::Attempt;
 use oncue_engine::log::Level;
 use oncue_engine::worker::Step;
 use oncue_engine::{Error, Result};
-use oncue_model::action::{Script, Work};
-use oncue_model::name::InnerPath;
-use oncue_model::outcome::{SkipReason, Verdict};
-use oncue_model::secret::expose;
-use oncue_model::{Json, bundle};
+use oncue_model::Json;
+use oncue_model::definitions::action::{Script, Work};
+use oncue_model::project::bundle;
+use oncue_model::values::name::InnerPath;
+use oncue_model::values::outcome::{SkipReason, Verdict};
+use oncue_model::values::secret::expose;
 use oncue_script::{Account, Host, Job, Request};
 use serde_json::json;
 
@@ -147,7 +148,9 @@ impl World<'_> {
             }
             None => attempt.project.bundle.documents.get(path).map(|document| document.bytes.clone()),
         };
-        let text = bytes.map(|bytes| bundle::text(path, &bytes).map(str::to_owned)).transpose();
+        let text = bytes
+            .map(|bytes| oncue_model::parse::text::utf8_text(path, &bytes).map(str::to_owned))
+            .transpose();
         text.map_err(|problem| Failure::technical(format!("syntax-error: {problem}")))
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use oncue_engine::Error;
 use oncue_engine::workspace::Changes;
 use oncue_model::Json;
-use oncue_model::scenario::CannedCommand;
+use oncue_model::definitions::scenario::CannedCommand;
 use oncue_shell::{Job, Links, Report, pack, unpack};
 
 use crate::failure::{Done, Failure};

@@ -1,8 +1,8 @@
 //! What takes the place of the outside world while a project is being tested.
 
 use bytes::Bytes;
-use oncue_model::conversation::{Message, ToolCall};
-use oncue_model::scenario::CannedCommand;
+use oncue_model::definitions::scenario::CannedCommand;
+use oncue_model::values::conversation::{Message, ToolCall};
 
 pub trait StandIn: Send + Sync {
     /// The request has passed the host guard, and carries no connection's credential. The error fails the call.

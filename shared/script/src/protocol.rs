@@ -1,6 +1,6 @@
 //! What passes between a worker and its child: frames of a length and JSON.
 
-use oncue_model::outcome::Verdict;
+use oncue_model::values::outcome::Verdict;
 use oncue_model::{Json, Time, limits};
 use serde::{Deserialize, Serialize};
 

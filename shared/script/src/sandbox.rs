@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use oncue_model::limits;
-use oncue_model::outcome::{Outcome, Verdict};
+use oncue_model::values::outcome::{Outcome, Verdict};
 use rustix::process::Signal;
 
 use crate::Account;

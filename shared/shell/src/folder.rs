@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use oncue_engine::workspace::{Changes, Content, Kind};
 use oncue_model::limits;
-use oncue_model::name::InnerPath;
+use oncue_model::values::name::InnerPath;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 

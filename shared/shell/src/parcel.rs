@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use oncue_engine::workspace::{Changes, Content, Kind};
 use oncue_model::Json;
-use oncue_model::name::InnerPath;
+use oncue_model::values::name::InnerPath;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

@@ -9,9 +9,9 @@ use axum::routing::get;
 use maud::{DOCTYPE, Markup, html};
 use oncue_engine::inbox::{Answer, InboxItem, InboxView};
 use oncue_engine::{Engine, Error};
-use oncue_model::envelope::Invoker;
-use oncue_model::name::Name;
-use oncue_model::workflow::task::GateKind;
+use oncue_model::definitions::workflow::task::GateKind;
+use oncue_model::values::envelope::Invoker;
+use oncue_model::values::name::Name;
 
 use crate::Routes;
 use crate::api::{Posted, Query, authenticate, read_answer};

@@ -4,7 +4,7 @@ use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use oncue_engine::Error;
 use oncue_engine::redactor::Redactor;
-use oncue_model::problem::{Issue, Step};
+use oncue_model::parse::problem::{Issue, Step};
 use serde::Serialize;
 
 pub type Reply<T = Response> = Result<T, Problem>;

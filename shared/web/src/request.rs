@@ -12,7 +12,7 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use oncue_engine::Error;
 use oncue_model::limits;
-use oncue_model::name::Name;
+use oncue_model::values::name::Name;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::problem::{Problem, Reply};

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use oncue_engine::run::Run;
-use oncue_model::conversation::Message;
-use oncue_model::outcome::Status;
-use oncue_model::time::{HOUR, MINUTE};
+use oncue_model::values::conversation::Message;
+use oncue_model::values::outcome::Status;
+use oncue_model::values::time::{HOUR, MINUTE};
 use serde_json::json;
 use tokio::time::sleep;
 

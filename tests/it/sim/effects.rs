@@ -1,6 +1,6 @@
 //! Users of the simulation who count the calls that reach the outside.
 
-use oncue_model::outcome::Status;
+use oncue_model::values::outcome::Status;
 use serde_json::json;
 
 use super::World;

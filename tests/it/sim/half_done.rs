@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use oncue_engine::lifecycle::LEASE;
-use oncue_model::name::Name;
-use oncue_model::outcome::Status;
-use oncue_model::time::{HOUR, MINUTE};
+use oncue_model::values::name::Name;
+use oncue_model::values::outcome::Status;
+use oncue_model::values::time::{HOUR, MINUTE};
 use serde_json::json;
 use tokio::time::sleep;
 

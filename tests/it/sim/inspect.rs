@@ -8,9 +8,9 @@ use oncue_engine::records::{Record, Saved};
 use oncue_engine::run::Run;
 use oncue_engine::subject::RunRef;
 use oncue_model::Json;
-use oncue_model::name::Name;
-use oncue_model::outcome::Status;
-use oncue_model::time::{DAY, HOUR};
+use oncue_model::values::name::Name;
+use oncue_model::values::outcome::Status;
+use oncue_model::values::time::{DAY, HOUR};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 

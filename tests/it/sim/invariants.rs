@@ -7,8 +7,8 @@ use oncue_engine::ports::{Item, Key};
 use oncue_engine::records::Saved;
 use oncue_engine::run::{Run, Standing};
 use oncue_model::Json;
-use oncue_model::envelope::RunId;
-use oncue_model::outcome::Status;
+use oncue_model::values::envelope::RunId;
+use oncue_model::values::outcome::Status;
 use parking_lot::Mutex;
 
 use oncue_local::memory::Observer;

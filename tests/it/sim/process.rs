@@ -11,8 +11,8 @@ use oncue_engine::ports::{
 };
 use oncue_engine::{Error, Result};
 use oncue_model::Time;
-use oncue_model::name::Name;
-use oncue_model::secret::{Secret, SecretName};
+use oncue_model::values::name::Name;
+use oncue_model::values::secret::{Secret, SecretName};
 use tokio::sync::Notify;
 use tokio::time::sleep;
 

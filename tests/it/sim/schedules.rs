@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use oncue_model::outcome::Status;
-use oncue_model::time::{DAY, HOUR, MINUTE};
+use oncue_model::values::outcome::Status;
+use oncue_model::values::time::{DAY, HOUR, MINUTE};
 use serde_json::json;
 use tokio::time::sleep;
 

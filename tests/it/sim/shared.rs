@@ -8,7 +8,7 @@ use oncue_engine::ports::{Expect, Item, Key, Store};
 use oncue_local::MemoryQueue;
 use oncue_local::memory::{MemoryBlobs, MemoryStore};
 use oncue_model::Time;
-use oncue_model::secret::Secret;
+use oncue_model::values::secret::Secret;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 

@@ -1,9 +1,9 @@
 //! A revision that an earlier version has published, and that this one finds fault with.
 
-use oncue_model::bundle::Bundle;
-use oncue_model::outcome::Status;
 use oncue_model::project::Project;
-use oncue_model::time::HOUR;
+use oncue_model::project::bundle::Bundle;
+use oncue_model::values::outcome::Status;
+use oncue_model::values::time::HOUR;
 use serde_json::json;
 
 use super::{World, simulate};

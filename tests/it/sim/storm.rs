@@ -2,8 +2,8 @@
 //! then has each check its promises.
 
 use futures_util::future::join_all;
-use oncue_model::outcome::Status;
-use oncue_model::time::HOUR;
+use oncue_model::values::outcome::Status;
+use oncue_model::values::time::HOUR;
 
 use parking_lot::Mutex;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use oncue_model::time::{DAY, HOUR, MINUTE};
+use oncue_model::values::time::{DAY, HOUR, MINUTE};
 use serde_json::json;
 use tokio::time::sleep;
 

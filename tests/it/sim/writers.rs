@@ -1,8 +1,8 @@
 //! Users of the simulation who race to write workspaces, documents and definitions.
 
-use oncue_model::name::Name;
-use oncue_model::outcome::Status;
-use oncue_model::time::HOUR;
+use oncue_model::values::name::Name;
+use oncue_model::values::outcome::Status;
+use oncue_model::values::time::HOUR;
 use serde_json::json;
 
 use super::World;

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
-use oncue_model::action::ActionType;
-use oncue_model::outcome::{Outcome, Verdict};
-use oncue_model::retry::RetryFrom;
-use oncue_model::workflow::resume::refusal_to_retry;
+use oncue_model::definitions::action::ActionType;
+use oncue_model::definitions::retry::RetryFrom;
+use oncue_model::definitions::workflow::resume::refusal_to_retry;
+use oncue_model::values::outcome::{Outcome, Verdict};
 use oncue_model::{Json, Time};
 
 use super::Attempt;

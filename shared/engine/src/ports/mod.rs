@@ -9,8 +9,8 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use bytes::Bytes;
 use oncue_model::Time;
-use oncue_model::name::Name;
-use oncue_model::secret::{Secret, SecretName};
+use oncue_model::values::name::Name;
+use oncue_model::values::secret::{Secret, SecretName};
 pub use rules::*;
 pub use store::*;
 

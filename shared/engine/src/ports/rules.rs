@@ -1,6 +1,6 @@
 use async_trait::async_trait;
 use oncue_model::Json;
-use oncue_model::name::Name;
+use oncue_model::values::name::Name;
 
 use crate::Result;
 

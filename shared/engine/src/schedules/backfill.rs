@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use oncue_model::Time;
-use oncue_model::envelope::{Invoker, RunId};
-use oncue_model::time::{DAY, Rfc3339};
+use oncue_model::values::envelope::{Invoker, RunId};
+use oncue_model::values::time::{DAY, Rfc3339};
 use serde::Serialize;
 
 use super::Defined;

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use oncue_model::Time;
-use oncue_model::envelope::RunId;
-use oncue_model::name::Name;
-use oncue_model::project::{Folder, Project};
+use oncue_model::project::Project;
 use oncue_model::timetable::{Timetable, Written};
+use oncue_model::values::envelope::RunId;
+use oncue_model::values::folder::Folder;
+use oncue_model::values::name::Name;
 use serde::{Deserialize, Serialize};
 
 use super::{Defined, ScheduleRef, Waker};

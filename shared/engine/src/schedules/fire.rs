@@ -1,9 +1,9 @@
 //! Starting one run of a schedule, under its overlap policy.
 
-use oncue_model::envelope::{RunId, Source};
-use oncue_model::outcome::SkipReason;
-use oncue_model::schedule::Overlap;
+use oncue_model::definitions::schedule::Overlap;
 use oncue_model::timetable::Written;
+use oncue_model::values::envelope::{RunId, Source};
+use oncue_model::values::outcome::SkipReason;
 use oncue_model::{Json, Time};
 
 use super::Defined;

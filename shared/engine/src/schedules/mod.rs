@@ -9,9 +9,9 @@ pub mod rules;
 mod tick;
 
 pub use backfill::Backfilled;
-use oncue_model::name::Name;
+use oncue_model::definitions::schedule::Schedule;
 use oncue_model::project::Project;
-use oncue_model::schedule::Schedule;
+use oncue_model::values::name::Name;
 use serde::{Deserialize, Serialize};
 pub use tick::Waker;
 

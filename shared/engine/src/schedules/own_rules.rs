@@ -1,8 +1,9 @@
 //! Schedules whose clock, or source, is an operator's own EventBridge rule.
 
-use oncue_model::name::Name;
-use oncue_model::project::{Folder, Project};
-use oncue_model::schedule::{Clock, Schedule};
+use oncue_model::definitions::schedule::{Clock, Schedule};
+use oncue_model::project::Project;
+use oncue_model::values::folder::Folder;
+use oncue_model::values::name::Name;
 use oncue_model::{Json, Time};
 use serde::{Deserialize, Serialize};
 

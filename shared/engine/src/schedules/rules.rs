@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use oncue_model::name::Name;
 use oncue_model::project::Project;
+use oncue_model::values::name::Name;
 use oncue_model::{Json, Time};
 
 use super::ScheduleRef;

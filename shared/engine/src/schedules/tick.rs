@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use oncue_model::Time;
-use oncue_model::name::Name;
-use oncue_model::outcome::SkipReason;
-use oncue_model::project::{Folder, Project};
-use oncue_model::schedule::{CatchUp, Overlap, Schedule};
+use oncue_model::definitions::schedule::{CatchUp, Overlap, Schedule};
+use oncue_model::project::Project;
 use oncue_model::timetable::{Timetable, Written};
+use oncue_model::values::folder::Folder;
+use oncue_model::values::name::Name;
+use oncue_model::values::outcome::SkipReason;
 
 use super::cursor::Cursor;
 use super::fire::{Firing, Turn};

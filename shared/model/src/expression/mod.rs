@@ -6,14 +6,15 @@ mod convert;
 mod order;
 mod rewrite;
 mod selection;
+pub mod template;
 
 use std::sync::{Arc, LazyLock};
 
 use cel::{Context, Deadline, Env, ExecutionError, IdedExpr, Interrupt, RuntimeOptions};
 
 use self::selection::Selection;
-use crate::problem::{Code, nearest};
-use crate::reader::{Node, Reference};
+use crate::parse::problem::{Code, nearest};
+use crate::parse::reader::{Node, Reference};
 use crate::{Json, json, limits};
 
 /// Gives the value of a variable. It is asked only for those that an expression reads.
@@ -192,7 +193,7 @@ impl Expression {
                         Err(failed("it loops past the limit of 2 seconds".into()))
                     }
                     // Errors quote their operands, which may be most of a payload.
-                    Err(error) => Err(failed(crate::masking::shorten(&error.to_string(), 200))),
+                    Err(error) => Err(failed(crate::values::masking::shorten(&error.to_string(), 200))),
                 };
                 order::forget();
                 result

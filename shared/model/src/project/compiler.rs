@@ -1,13 +1,13 @@
 //! Reads a revision's files, and collects what is wrong with them.
 
 use super::{Folder, PROBLEMS_PER_FILE, is_config};
-use crate::bundle::Bundle;
-use crate::config::Config;
-use crate::name::Name;
-use crate::problem::{Code, Problem, Step, dotted};
-use crate::reader::{Fields, Findings, read_object};
-use crate::references::References;
-use crate::yaml;
+use crate::definitions::config::Config;
+use crate::parse::problem::{Code, Problem, Step, dotted};
+use crate::parse::reader::{Fields, Findings, read_object};
+use crate::parse::yaml;
+use crate::project::bundle::Bundle;
+use crate::project::references::References;
+use crate::values::name::Name;
 use serde_json::Value;
 use std::collections::BTreeMap;
 

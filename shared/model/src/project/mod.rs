@@ -1,60 +1,43 @@
 //! A revision's documents, checked and compiled into definitions.
 
+pub mod bundle;
 mod compiler;
+mod endpoint;
+mod references;
 mod run_time;
 
 use self::compiler::Compiler;
 pub use self::run_time::Definition;
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::bundle::{Bundle, LAYER_SETTINGS};
-use crate::config::{self, Config};
-use crate::connection::Connection;
-pub use crate::endpoint::{Endpoint, GITHUB_ENDPOINT};
-use crate::event::Event;
-use crate::hook::Hook;
-use crate::name::Name;
-use crate::problem::{Code, Problem};
-use crate::reader::Reference;
-use crate::recipe::{Profile, Recipe};
-use crate::references::References;
-use crate::scenario::Scenario;
-use crate::schedule::Schedule;
-use crate::secret::SecretName;
-use crate::trigger::Trigger;
-use crate::workflow::Workflow;
-use crate::{Json, Time, Word};
+use crate::definitions::config::{self, Config};
+use crate::definitions::connection::Connection;
+use crate::definitions::event::Event;
+use crate::definitions::hook::Hook;
+use crate::definitions::recipe::{Profile, Recipe};
+use crate::definitions::scenario::Scenario;
+use crate::definitions::schedule::Schedule;
+use crate::definitions::trigger::Trigger;
+use crate::definitions::workflow::Workflow;
+use crate::parse::problem::{Code, Problem};
+use crate::parse::reader::Reference;
+use crate::project::bundle::{Bundle, LAYER_SETTINGS};
+pub use crate::project::endpoint::{Endpoint, GITHUB_ENDPOINT};
+use crate::project::references::References;
+use crate::values::folder::{Folder, yaml_stem};
+use crate::values::name::Name;
+use crate::values::revision::RevisionId;
+use crate::values::secret::SecretName;
+use crate::values::target::Target;
+use crate::values::trigger_id::TriggerId;
+use crate::{Json, Time};
 
 /// Finding a line takes a pass over the file, so a file reports only this many problems.
 pub(crate) const PROBLEMS_PER_FILE: usize = 100;
 
-crate::words! {
-    /// The folders that hold definitions.
-    pub enum Folder {
-        Events = "events",
-        Schedules = "schedules",
-        Hooks = "hooks",
-        Recipes = "recipes",
-        Workflows = "workflows",
-    }
-}
-
-fn yaml_stem(file: &str) -> Option<&str> {
-    let (stem, ending) = file.rsplit_once('.')?;
-    ["yaml", "yml"].iter().any(|yaml| ending.eq_ignore_ascii_case(yaml)).then_some(stem)
-}
-
-impl Folder {
-    /// The folder and the name of the definition at `path`, if it is one.
-    pub fn of(path: &str) -> Option<(Self, &str)> {
-        let (folder, file) = path.split_once('/')?;
-        Some((Self::from_word(folder).ok()?, yaml_stem(file)?))
-    }
-}
-
 #[derive(Debug)]
 pub struct Project {
-    pub revision: String,
+    pub revision: RevisionId,
     pub bundle: Bundle,
     pub config: Config,
     pub events: BTreeMap<Name, Event>,
@@ -75,13 +58,13 @@ pub struct Project {
 
 impl Project {
     /// Always gives a project, of the parts that could be read. It is valid only if there are no problems.
-    pub fn compile(revision: String, bundle: Bundle) -> (Self, Vec<Problem>) {
+    pub fn compile(revision: RevisionId, bundle: Bundle) -> (Self, Vec<Problem>) {
         Self::build(revision, bundle, true)
     }
 
     /// A revision that was valid when it was published. A definition that this version cannot read whole is
     /// left out, as it would run without its guards; [`Self::require_readable`] tells it from a missing one.
-    pub fn stored(name: &Name, revision: String, bundle: Bundle) -> Self {
+    pub fn stored(name: &Name, revision: RevisionId, bundle: Bundle) -> Self {
         let mut project = Self::build(revision, bundle, false).0;
         project.config.project = name.clone();
         project
@@ -116,7 +99,7 @@ impl Project {
         }
     }
 
-    fn build(revision: String, bundle: Bundle, keeps_partial: bool) -> (Self, Vec<Problem>) {
+    fn build(revision: RevisionId, bundle: Bundle, keeps_partial: bool) -> (Self, Vec<Problem>) {
         let mut compiler = Compiler { keeps_partial, ..Compiler::new(&bundle) };
         let mut config = compiler.config();
         let environment = bundle.environment().and_then(|name| config.environments.get(name)).cloned();
@@ -257,22 +240,21 @@ impl Project {
     }
 
     /// The schedule behind an envelope's `trigger` and `target`.
-    pub fn schedule_behind(&self, trigger: &str, target: &str) -> Option<&Name> {
-        let is_recipes =
-            |own: &Schedule| own.own_trigger.as_deref() == Some(trigger) && own.trigger.target() == target;
-        match trigger.strip_prefix("scheduler:") {
-            Some(name) => self.schedules.get_key_value(name),
-            None => self.schedules.iter().find(|(_, schedule)| is_recipes(schedule)),
-        }
-        .map(|(name, _)| name)
+    pub fn schedule_behind(&self, trigger: &TriggerId, target: &Target) -> Option<&Name> {
+        let found = match trigger {
+            TriggerId::Schedule(name) => self.schedules.get_key_value(name),
+            _ => self.schedules.iter().find(|(_, schedule)| {
+                schedule.own_trigger.as_ref() == Some(trigger) && schedule.trigger.target() == *target
+            }),
+        };
+        found.map(|(name, _)| name)
     }
 
     /// The definition behind an envelope's `trigger` and `target`.
-    pub fn trigger(&self, trigger: &str, target: &str) -> Option<&Trigger> {
-        match trigger.split_once(':')? {
-            ("event", name) => self.trigger_in(Folder::Events, name),
-            ("hook", name) => self.trigger_in(Folder::Hooks, name),
-            ("scheduler" | "cron", _) => {
+    pub fn trigger(&self, trigger: &TriggerId, target: &Target) -> Option<&Trigger> {
+        match trigger {
+            TriggerId::Hook(name) => self.trigger_in(Folder::Hooks, name),
+            TriggerId::Schedule(_) | TriggerId::RecipeCron(_) => {
                 self.trigger_in(Folder::Schedules, self.schedule_behind(trigger, target)?)
             }
             _ => self.endpoint_behind(trigger, target)?.event.trigger.as_ref(),
@@ -336,7 +318,7 @@ impl Project {
         (config.secrets.iter().chain(config.connections.values().filter_map(Connection::secret)))
             .chain(config.models.values().flat_map(|model| &model.secret))
             .chain(config.tokens.iter().map(|token| &token.secret))
-            .chain(auths.flat_map(crate::auth::Auth::secret_names))
+            .chain(auths.flat_map(crate::definitions::auth::Auth::secret_names))
             .collect()
     }
 }
@@ -435,7 +417,8 @@ pub(crate) mod tests {
         ];
         assert_eq!(problems(&files), ["events/a.yaml:3 BAD_EXPRESSION", "workflows/w.yaml:3 BAD_VALUE"]);
 
-        let stored = Project::stored(&Name::default_project(), "r".into(), compile(&files).0.bundle);
+        let stored =
+            Project::stored(&Name::default_project(), "r".parse().unwrap(), compile(&files).0.bundle);
         assert!(stored.events.is_empty() && stored.workflow("w").is_ok());
         assert!(stored.require_readable(Folder::Events, "a").unwrap_err().contains("events/a.yaml:3"));
         assert_eq!(stored.require_readable(Folder::Events, "b"), Ok(()));

@@ -3,12 +3,12 @@
 use super::compiler::Compiler;
 use super::{Folder, Project};
 use crate::Json;
-use crate::bundle::Bundle;
-use crate::event::Event;
-use crate::hook::Hook;
-use crate::references::References;
-use crate::schedule::Schedule;
-use crate::trigger::Trigger;
+use crate::definitions::event::Event;
+use crate::definitions::hook::Hook;
+use crate::definitions::schedule::Schedule;
+use crate::definitions::trigger::Trigger;
+use crate::project::bundle::Bundle;
+use crate::project::references::References;
 
 #[derive(Clone, Debug)]
 pub enum Definition {

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use self::cron::Cron;
 use crate::Time;
-use crate::problem::nearest;
-use crate::time::{DAY, HOUR, MINUTE};
+use crate::parse::problem::nearest;
+use crate::values::time::{DAY, HOUR, MINUTE};
 
 /// A timetable as it was written, which is how it is stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

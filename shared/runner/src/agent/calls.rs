@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use oncue_engine::inbox::{Answer, Resolution};
-use oncue_model::conversation::ToolCall;
+use oncue_model::definitions::recipe::AgentTool;
+use oncue_model::definitions::workflow::task::{GateKind, Question};
 use oncue_model::limits;
-use oncue_model::recipe::AgentTool;
-use oncue_model::workflow::task::{GateKind, Question};
+use oncue_model::values::conversation::ToolCall;
 
 use super::model::Offer;
 use super::setup::Setup;

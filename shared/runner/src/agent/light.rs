@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use oncue_model::conversation::Message;
-use oncue_model::schema::Schema;
+use oncue_model::parse::schema::Schema;
+use oncue_model::values::conversation::Message;
 use oncue_model::{Json, limits};
 use serde::Deserialize;
 use serde_json::Value;

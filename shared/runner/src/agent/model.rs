@@ -9,11 +9,11 @@ use genai::resolver::{AuthData, Endpoint};
 use genai::{Client, ModelIden, ServiceTarget};
 use oncue_engine::log::EventType;
 use oncue_model::Json;
-use oncue_model::conversation::{Message, ToolCall, Usage};
-use oncue_model::models::{Model, ModelProvider};
-use oncue_model::outcome::{Outcome, Verdict};
-use oncue_model::schema::Schema;
-use oncue_model::secret::expose;
+use oncue_model::definitions::models::{Model, ModelProvider};
+use oncue_model::parse::schema::Schema;
+use oncue_model::values::conversation::{Message, ToolCall, Usage};
+use oncue_model::values::outcome::{Outcome, Verdict};
+use oncue_model::values::secret::expose;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 

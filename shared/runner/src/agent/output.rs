@@ -1,8 +1,8 @@
 //! From a model's last words to an output.
 
 use oncue_model::Json;
-use oncue_model::conversation::Message;
-use oncue_model::schema::Schema;
+use oncue_model::parse::schema::Schema;
+use oncue_model::values::conversation::Message;
 
 pub fn instructions(schema: &Schema) -> String {
     format!("Give your final answer as JSON alone, matching this JSON Schema:\n{}", schema.source)

@@ -6,8 +6,8 @@ use crate::scope::Scope;
 use base64::prelude::*;
 use genai::chat::{self, ChatMessage, ChatRequest, ChatRole, ContentPart, MessageContent};
 use oncue_model::Json;
-use oncue_model::conversation::{Message, ToolCall};
-use oncue_model::models::FileKind;
+use oncue_model::definitions::models::FileKind;
+use oncue_model::values::conversation::{Message, ToolCall};
 use serde_json::Value;
 
 /// A file as a part of a message. One that the model cannot take is a failure, never left out.

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use genai::chat::ContentPart;
 use oncue_engine::attempt::Input;
-use oncue_model::action::{Agent, AgentEngine, ContextLevel, RecipeCall, Work};
-use oncue_model::anonymous::anonymous;
-use oncue_model::conversation::Message;
-use oncue_model::recipe::{Profile, Recipe};
-use oncue_model::schema::Schema;
+use oncue_model::definitions::action::{Agent, ContextLevel, RecipeCall, Work};
+use oncue_model::definitions::recipe::{Profile, Recipe};
+use oncue_model::parse::schema::Schema;
+use oncue_model::values::anonymous::anonymous;
+use oncue_model::values::conversation::Message;
+use oncue_model::values::target::AgentEngine;
 use oncue_model::{Json, json};
 
 use super::{output, request};

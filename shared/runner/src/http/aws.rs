@@ -14,9 +14,9 @@ use aws_sigv4::http_request::{
 use aws_sigv4::sign::v4::SigningParams;
 use http::Method;
 use oncue_model::Json;
-use oncue_model::connection::AwsRole;
-use oncue_model::outcome::{Outcome, Verdict};
-use oncue_model::template::ESCAPED;
+use oncue_model::definitions::connection::AwsRole;
+use oncue_model::expression::template::ESCAPED;
+use oncue_model::values::outcome::{Outcome, Verdict};
 use parking_lot::Mutex;
 use percent_encoding::utf8_percent_encode;
 use tokio::sync::OnceCell;

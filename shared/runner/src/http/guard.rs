@@ -2,8 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use oncue_model::connection::Connection;
-use oncue_model::host::HostPattern;
+use oncue_model::definitions::connection::Connection;
+use oncue_model::definitions::host::HostPattern;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::Url;
 

@@ -1,6 +1,6 @@
 //! `artifact_read` and `artifact_write`.
 
-use oncue_model::envelope::{Attachment, MediaType};
+use oncue_model::values::envelope::{Attachment, MediaType};
 use oncue_model::{Json, limits};
 use serde::Deserialize;
 use serde_json::json;

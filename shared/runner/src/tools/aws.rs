@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use http::Method;
-use oncue_model::connection::Connection;
+use oncue_model::definitions::connection::Connection;
 use oncue_model::{Json, json as text_json, limits};
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -1,12 +1,12 @@
 //! Listing, creating, updating and deleting schedules, events and hooks at run time.
 
 use oncue_engine::definitions::{Edit, Editor};
-use oncue_model::name::Name;
-use oncue_model::permission::Author;
-use oncue_model::project::Folder;
-use oncue_model::schedule::Schedule;
-use oncue_model::time::Rfc3339;
-use oncue_model::trigger::Trigger;
+use oncue_model::definitions::schedule::Schedule;
+use oncue_model::definitions::trigger::Trigger;
+use oncue_model::values::folder::Folder;
+use oncue_model::values::name::Name;
+use oncue_model::values::permission::Author;
+use oncue_model::values::time::Rfc3339;
 use oncue_model::{Json, json as text_json};
 use serde::Deserialize;
 

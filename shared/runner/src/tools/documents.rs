@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use oncue_engine::digest;
 use oncue_engine::documents::{Condition, Written};
-use oncue_model::bundle;
-use oncue_model::name::InnerPath;
-use oncue_model::outcome::{Outcome, Verdict};
-use oncue_model::project::{Folder, is_config};
+use oncue_model::project::bundle;
+use oncue_model::project::is_config;
+use oncue_model::values::folder::Folder;
+use oncue_model::values::name::InnerPath;
+use oncue_model::values::outcome::{Outcome, Verdict};
 use oncue_model::{Json, Word};
 use serde::Deserialize;
 use serde_json::json;
@@ -36,7 +37,7 @@ async fn bytes(scope: &Scope<'_>, path: &InnerPath) -> Done<(Bytes, Option<u64>)
 /// For `oncue.doc.read`.
 pub async fn text(scope: &Scope<'_>, path: &str) -> Done<String> {
     let (bytes, _) = bytes(scope, &path.parse().map_err(Failure::business)?).await?;
-    bundle::text(path, &bytes).map(str::to_owned).map_err(Failure::business)
+    oncue_model::parse::text::utf8_text(path, &bytes).map(str::to_owned).map_err(Failure::business)
 }
 
 pub fn read() -> Tool {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use oncue_model::connection::Connection;
+use oncue_model::definitions::connection::Connection;
 use oncue_model::{Json, json as text_json, limits};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};

@@ -13,9 +13,9 @@ mod workspaces;
 use std::sync::OnceLock;
 
 use futures_util::future::BoxFuture;
-use oncue_model::project::Folder;
-use oncue_model::schema::Schema;
-use oncue_model::tool::ToolName;
+use oncue_model::parse::schema::Schema;
+use oncue_model::values::folder::Folder;
+use oncue_model::values::tool::ToolName;
 use oncue_model::{Json, Word};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

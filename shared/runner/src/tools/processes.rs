@@ -1,9 +1,9 @@
 //! `process_create` and `process_create_delegate`.
 
-use oncue_model::action::Parsed;
-use oncue_model::envelope::Keys;
-use oncue_model::reader::read_object;
-use oncue_model::tool::ToolName;
+use oncue_model::definitions::action::Parsed;
+use oncue_model::parse::reader::read_object;
+use oncue_model::values::envelope::Keys;
+use oncue_model::values::tool::ToolName;
 use oncue_model::{Json, Word};
 use serde_json::{Value, json};
 

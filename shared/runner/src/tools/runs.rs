@@ -3,9 +3,9 @@
 use oncue_engine::Error;
 use oncue_engine::run::Run;
 use oncue_engine::start::Start;
-use oncue_model::action::{Action, Script, Work};
-use oncue_model::envelope::{Keys, Source};
-use oncue_model::name::{InnerPath, Name};
+use oncue_model::definitions::action::{Action, Script, Work};
+use oncue_model::values::envelope::{Keys, Source};
+use oncue_model::values::name::{InnerPath, Name};
 use oncue_model::{Json, limits};
 use serde::Deserialize;
 use serde_json::json;

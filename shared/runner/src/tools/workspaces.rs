@@ -2,7 +2,7 @@
 
 use oncue_engine::workspace::{self, Kind, Workspace};
 use oncue_model::Json;
-use oncue_model::name::{InnerPath, Name};
+use oncue_model::values::name::{InnerPath, Name};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -5,12 +5,12 @@ use oncue_engine::attempt::Attempt;
 use oncue_engine::log::Level;
 use oncue_engine::start::Start;
 use oncue_model::Json;
-use oncue_model::action::{Action, ActionTemplate, ActionType};
-use oncue_model::envelope::{RunId, Source};
-use oncue_model::outcome::{Outcome, Status, Verdict};
-use oncue_model::retry::RetryFrom;
-use oncue_model::workflow::machine::TaskEnd;
-use oncue_model::workflow::resume::refusal_to_retry;
+use oncue_model::definitions::action::{Action, ActionTemplate, ActionType};
+use oncue_model::definitions::retry::RetryFrom;
+use oncue_model::definitions::workflow::machine::TaskEnd;
+use oncue_model::definitions::workflow::resume::refusal_to_retry;
+use oncue_model::values::envelope::{RunId, Source};
+use oncue_model::values::outcome::{Outcome, Status, Verdict};
 
 use super::{Poll, Turn};
 use crate::failure::{Done, Failure};

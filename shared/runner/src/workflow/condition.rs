@@ -1,6 +1,6 @@
 //! `condition_task`.
 
-use oncue_model::workflow::task::Condition;
+use oncue_model::definitions::workflow::task::Condition;
 
 use super::progress::{Progress, Variables};
 use crate::failure::Done;

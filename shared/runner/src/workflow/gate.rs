@@ -2,10 +2,10 @@
 
 use oncue_engine::inbox::{Answer, Resolution};
 use oncue_model::Json;
-use oncue_model::outcome::{Outcome, Verdict};
-use oncue_model::template::Template;
-use oncue_model::workflow::machine::TaskEnd;
-use oncue_model::workflow::task::{Gate, Question};
+use oncue_model::definitions::workflow::machine::TaskEnd;
+use oncue_model::definitions::workflow::task::{Gate, Question};
+use oncue_model::expression::template::Template;
+use oncue_model::values::outcome::{Outcome, Verdict};
 
 use super::{Poll, Turn};
 use crate::failure::Done;

@@ -4,10 +4,10 @@
 
 use futures_util::future::try_join_all;
 use oncue_engine::stored::{Page, Stored};
-use oncue_model::action::Action;
-use oncue_model::envelope::RunId;
-use oncue_model::outcome::{Outcome, Verdict};
-use oncue_model::workflow::task::Map;
+use oncue_model::definitions::action::Action;
+use oncue_model::definitions::workflow::task::Map;
+use oncue_model::values::envelope::RunId;
+use oncue_model::values::outcome::{Outcome, Verdict};
 use oncue_model::{Json, limits};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

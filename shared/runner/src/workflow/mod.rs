@@ -23,12 +23,12 @@ use oncue_engine::attempt::{Attempt, retrying};
 use oncue_engine::log::{EventType, Level};
 use oncue_engine::worker::Step;
 use oncue_engine::{Error, Result};
-use oncue_model::outcome::{Outcome, Verdict};
-use oncue_model::retry::RetryFrom;
-use oncue_model::trigger::OnCrash;
-use oncue_model::workflow::machine::{Move, Position, TaskEnd};
-use oncue_model::workflow::task::Task;
-use oncue_model::workflow::{State, Workflow};
+use oncue_model::definitions::retry::RetryFrom;
+use oncue_model::definitions::trigger::OnCrash;
+use oncue_model::definitions::workflow::machine::{Move, Position, TaskEnd};
+use oncue_model::definitions::workflow::task::Task;
+use oncue_model::definitions::workflow::{State, Workflow};
+use oncue_model::values::outcome::{Outcome, Verdict};
 use oncue_model::{Json, Time};
 use serde_json::json;
 

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use oncue_engine::attempt::Attempt;
 use oncue_engine::stored::Stored;
-use oncue_model::action::{Action, ActionTemplate};
-use oncue_model::envelope::RunId;
+use oncue_model::definitions::action::{Action, ActionTemplate};
+use oncue_model::definitions::workflow::Workflow;
+use oncue_model::definitions::workflow::machine::Position;
+use oncue_model::definitions::workflow::resume::{Setback, Try};
 use oncue_model::expression::{EvalError, Expression, Scope};
-use oncue_model::workflow::Workflow;
-use oncue_model::workflow::machine::Position;
-use oncue_model::workflow::resume::{Setback, Try};
+use oncue_model::values::envelope::RunId;
 use oncue_model::{Json, Time};
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
@@ -19,7 +19,7 @@ use super::map::Mapping;
 
 use crate::failure::{Done, Failure};
 
-/// [`StoppingPoint`](oncue_model::workflow::resume::StoppingPoint) reads a part of it.
+/// [`StoppingPoint`](oncue_model::definitions::workflow::resume::StoppingPoint) reads a part of it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Progress {
     pub position: Position,

@@ -1,6 +1,6 @@
 //! `script_task`.
 
-use oncue_model::action::{ActionTemplate, Work};
+use oncue_model::definitions::action::{ActionTemplate, Work};
 
 use super::{Poll, Turn};
 use crate::failure::{Done, Failure};

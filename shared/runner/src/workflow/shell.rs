@@ -6,9 +6,9 @@ use oncue_engine::Error;
 use oncue_engine::lifecycle::LEASE;
 use oncue_engine::workspace::{Changes, Content, Workspace};
 use oncue_model::Json;
-use oncue_model::outcome::{Outcome, Verdict};
-use oncue_model::secret::expose;
-use oncue_model::workflow::task::{Shell, Variable};
+use oncue_model::definitions::workflow::task::{Shell, Variable};
+use oncue_model::values::outcome::{Outcome, Verdict};
+use oncue_model::values::secret::expose;
 use oncue_shell::{Job, Report};
 use serde_json::json;
 

@@ -1,7 +1,7 @@
 //! `terminal`.
 
-use oncue_model::outcome::{Outcome, Verdict};
-use oncue_model::workflow::task::{Ending, Terminal};
+use oncue_model::definitions::workflow::task::{Ending, Terminal};
+use oncue_model::values::outcome::{Outcome, Verdict};
 use oncue_model::{Json, limits};
 
 use super::progress::{Progress, Variables};

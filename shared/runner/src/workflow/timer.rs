@@ -1,9 +1,9 @@
 //! `timer_task`.
 
 use oncue_model::Json;
-use oncue_model::template::Template;
-use oncue_model::time::parse_duration;
-use oncue_model::workflow::machine::TaskEnd;
+use oncue_model::definitions::workflow::machine::TaskEnd;
+use oncue_model::expression::template::Template;
+use oncue_model::values::time::parse_duration;
 
 use super::{Poll, Turn};
 use crate::failure::{Done, Failure};

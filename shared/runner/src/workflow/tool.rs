@@ -1,7 +1,7 @@
 //! `tool_task`.
 
-use oncue_model::outcome::Verdict;
-use oncue_model::workflow::task::Tool;
+use oncue_model::definitions::workflow::task::Tool;
+use oncue_model::values::outcome::Verdict;
 
 use super::{Poll, Turn, child};
 use crate::failure::{Done, Failure};

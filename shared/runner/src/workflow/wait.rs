@@ -1,8 +1,8 @@
 //! `wait_task`.
 
 use oncue_engine::digest;
-use oncue_model::workflow::machine::TaskEnd;
-use oncue_model::workflow::task::Wait;
+use oncue_model::definitions::workflow::machine::TaskEnd;
+use oncue_model::definitions::workflow::task::Wait;
 
 use super::{Poll, Turn};
 use crate::failure::Done;

@@ -1,10 +1,11 @@
 //! Tasks that are valid, but can be seen to fail or to wait for ever before they run.
 
-use oncue_model::problem::{Code, Issue, Problem, Step, nearest};
-use oncue_model::project::{Folder, Project};
-use oncue_model::template::ValueTemplate;
-use oncue_model::tool::ToolName;
-use oncue_model::workflow::task::{Task, Tool};
+use oncue_model::definitions::workflow::task::{Task, Tool};
+use oncue_model::expression::template::ValueTemplate;
+use oncue_model::parse::problem::{Code, Issue, Problem, Step, nearest};
+use oncue_model::project::Project;
+use oncue_model::values::folder::Folder;
+use oncue_model::values::tool::ToolName;
 use serde_json::Value;
 use url::Url;
 

@@ -12,7 +12,7 @@ use boa_engine::error::EngineError;
 use boa_engine::module::IdleModuleLoader;
 use boa_engine::object::builtins::JsPromise;
 use boa_engine::{Context, JsError, JsObject, JsResult, JsValue, Source, js_string};
-use oncue_model::outcome::{Outcome, Verdict};
+use oncue_model::values::outcome::{Outcome, Verdict};
 use oncue_model::{Json, json, limits};
 
 use super::clock::EngineClock;
@@ -136,7 +136,8 @@ impl Prepared {
         global::log("error", format!("{place}: uncaught {described}{hint}"), context);
 
         let message = values::text_property(&value, "message", context).filter(|message| !message.is_empty());
-        let message = oncue_model::masking::shorten(&message.unwrap_or(described), limits::INLINE_BYTES / 8);
+        let message =
+            oncue_model::values::masking::shorten(&message.unwrap_or(described), limits::INLINE_BYTES / 8);
         let from_a_request = value.as_object().is_some_and(|object| object.is::<ErrorData>())
             && values::text_property(&value, "name", context).as_deref() == Some(global::REQUEST_ERROR);
         let outcome =

@@ -8,7 +8,7 @@ use boa_engine::property::{Attribute, PropertyDescriptor};
 use boa_engine::{
     Context, JsArgs, JsError, JsNativeError, JsObject, JsResult, JsString, JsValue, NativeFunction, js_string,
 };
-use oncue_model::outcome::{Outcome, Verdict};
+use oncue_model::values::outcome::{Outcome, Verdict};
 use oncue_model::{Json, json, limits};
 
 use super::{library, modules, parent, values};

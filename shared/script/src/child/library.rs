@@ -1,7 +1,7 @@
 //! The parts of `oncue` that need nothing from outside. Each takes its arguments as a JSON array.
 
 use oncue_model::Json;
-use oncue_model::digest::{Algorithm, Encoding};
+use oncue_model::values::digest::{Algorithm, Encoding};
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 

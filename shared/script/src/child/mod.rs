@@ -57,7 +57,8 @@ pub fn serve_if_child() {
 }
 
 fn serve() -> io::Result<()> {
-    let (mut sources, mut statement_limit) = (Sources::default(), oncue_model::config::STATEMENT_LIMIT);
+    let (mut sources, mut statement_limit) =
+        (Sources::default(), oncue_model::definitions::config::STATEMENT_LIMIT);
     loop {
         let mut prepared = Prepared::new(statement_limit)?;
         match parent::receive()? {

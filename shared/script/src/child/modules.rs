@@ -7,7 +7,7 @@ use boa_engine::{
 };
 use boa_gc::{Finalize, Trace};
 use oncue_model::Json;
-use oncue_model::name::InnerPath;
+use oncue_model::values::name::InnerPath;
 
 use super::{global, source, values};
 use crate::protocol::Request;

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use oncue_model::outcome::Verdict;
+use oncue_model::values::outcome::Verdict;
 use serde::de::DeserializeOwned;
 
 use crate::protocol::{Report, Request, frame};

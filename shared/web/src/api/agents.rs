@@ -5,9 +5,10 @@ use oncue_engine::Error;
 use oncue_engine::redactor::Redacted;
 use oncue_engine::start::{Claim, Start};
 use oncue_model::Json;
-use oncue_model::action::{Agent, Parsed, Work};
-use oncue_model::conversation::Message;
-use oncue_model::project::{Folder, Project};
+use oncue_model::definitions::action::{Agent, Parsed, Work};
+use oncue_model::project::Project;
+use oncue_model::values::conversation::Message;
+use oncue_model::values::folder::Folder;
 
 use super::caller::Call;
 use super::posted::Posted;

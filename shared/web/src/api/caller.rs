@@ -9,8 +9,8 @@ use oncue_engine::redactor::Redactor;
 use oncue_engine::run::Run;
 use oncue_engine::subject::RunRef;
 use oncue_engine::{Engine, Error};
-use oncue_model::envelope::{Invoker, InvokerKind, Source};
 use oncue_model::project::Project;
+use oncue_model::values::envelope::{Invoker, InvokerKind, Source};
 
 use super::inner::Vouched;
 use super::query::{Known, Query};

@@ -4,8 +4,8 @@ use axum::Json;
 use axum::extract::Request;
 use oncue_engine::Error;
 use oncue_engine::inbox::{Answer, InboxView};
-use oncue_model::problem::Code;
-use oncue_model::reader::Fields;
+use oncue_model::parse::problem::Code;
+use oncue_model::parse::reader::Fields;
 use serde::Serialize;
 
 use super::caller::Call;

@@ -7,9 +7,9 @@ use axum::body::Body;
 use axum::extract::Request;
 use axum::http::Method;
 use axum::response::IntoResponse;
-use oncue_model::anonymous::anonymous;
-use oncue_model::envelope::{Invoker, Source};
 use oncue_model::project::Project;
+use oncue_model::values::anonymous::anonymous;
+use oncue_model::values::envelope::{Invoker, Source};
 use oncue_model::{Json, limits};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, JsonObject, ListToolsResult,

@@ -6,7 +6,7 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use oncue_engine::metrics::Counted;
 use oncue_model::Word;
-use oncue_model::outcome::Outcome;
+use oncue_model::values::outcome::Outcome;
 use serde_json::{Value, json};
 
 use super::caller::Call;

@@ -8,9 +8,9 @@ use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use oncue_engine::Error;
 use oncue_model::Time;
-use oncue_model::access::Oidc;
-use oncue_model::connection::private_url;
-use oncue_model::envelope::{Invoker, InvokerKind};
+use oncue_model::definitions::access::Oidc;
+use oncue_model::definitions::connection::private_url;
+use oncue_model::values::envelope::{Invoker, InvokerKind};
 use parking_lot::Mutex;
 use serde_json::Value;
 

@@ -2,11 +2,12 @@
 
 use axum::Json;
 use axum::http::Method;
-use oncue_model::action::{AgentEngine, ContextLevel};
-use oncue_model::envelope::{MediaType, RunId};
+use oncue_model::definitions::action::ContextLevel;
 use oncue_model::limits;
-use oncue_model::outcome::Status;
-use oncue_model::time::Rfc3339;
+use oncue_model::values::envelope::{MediaType, RunId};
+use oncue_model::values::outcome::Status;
+use oncue_model::values::target::AgentEngine;
+use oncue_model::values::time::Rfc3339;
 use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};

@@ -6,10 +6,10 @@ use crate::request::{header_text, read_body};
 use axum::extract::Request;
 use base64::prelude::*;
 use oncue_engine::start::Start;
-use oncue_model::action::Action;
-use oncue_model::envelope::{Attachment, Keys};
-use oncue_model::problem::Code;
-use oncue_model::reader::{Fields, Node, read_object};
+use oncue_model::definitions::action::Action;
+use oncue_model::parse::problem::Code;
+use oncue_model::parse::reader::{Fields, Node, read_object};
+use oncue_model::values::envelope::{Attachment, Keys};
 use oncue_model::{Json, json};
 use serde_json::{Map, Value};
 

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use oncue_engine::release::{Pointer, no_project};
-use oncue_model::name::Name;
+use oncue_model::values::name::Name;
 
 use super::caller::Call;
 use super::operation::Accepted;

@@ -3,7 +3,7 @@
 use axum::extract::Request;
 use oncue_engine::schedules::{Backfilled, Defined};
 use oncue_model::Time;
-use oncue_model::project::Folder;
+use oncue_model::values::folder::Folder;
 
 use super::caller::Call;
 use super::operation::Accepted;

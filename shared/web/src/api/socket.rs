@@ -11,7 +11,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use oncue_engine::sockets::{Moment, Session, SocketEvent};
 use oncue_engine::{Engine, Error};
-use oncue_model::envelope::Source;
+use oncue_model::values::envelope::Source;
 use oncue_model::{Json, json};
 use serde::Deserialize;
 use tokio::time::timeout;

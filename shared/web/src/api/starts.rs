@@ -5,8 +5,8 @@ use oncue_engine::Error;
 use oncue_engine::dispatch::Dispatched;
 use oncue_engine::run::Run;
 use oncue_engine::start::Start;
-use oncue_model::action::{Parsed, Work};
-use oncue_model::project::Folder;
+use oncue_model::definitions::action::{Parsed, Work};
+use oncue_model::values::folder::Folder;
 
 use super::caller::Call;
 use super::operation::Accepted;

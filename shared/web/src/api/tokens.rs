@@ -5,10 +5,10 @@ use crate::problem::{Problem, Reply};
 use crate::request::same_secret;
 use oncue_engine::sockets::Session;
 use oncue_engine::{Engine, Error};
-use oncue_model::access::Oidc;
-use oncue_model::envelope::{Invoker, InvokerKind};
-use oncue_model::name::Name;
-use oncue_model::secret::expose;
+use oncue_model::definitions::access::Oidc;
+use oncue_model::values::envelope::{Invoker, InvokerKind};
+use oncue_model::values::name::Name;
+use oncue_model::values::secret::expose;
 use oncue_model::{Time, limits};
 
 fn digest_of_issuer(oidc: &Oidc) -> String {

@@ -7,7 +7,8 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use oncue_engine::{Engine, Error};
 use oncue_model::json;
-use oncue_model::project::{Folder, GITHUB_ENDPOINT};
+use oncue_model::project::GITHUB_ENDPOINT;
+use oncue_model::values::folder::Folder;
 use serde_json::json;
 
 use super::admit::Admission;

@@ -17,10 +17,11 @@ use oncue_engine::dispatch::Dispatched;
 use oncue_engine::refusals::Refusal;
 use oncue_engine::subject::RunRef;
 use oncue_engine::{Engine, Error};
-use oncue_model::auth::Auth;
-use oncue_model::outcome::Status;
-use oncue_model::project::{Endpoint, Folder, Project};
-use oncue_model::secret::{Secret, expose};
+use oncue_model::definitions::auth::Auth;
+use oncue_model::project::{Endpoint, Project};
+use oncue_model::values::folder::Folder;
+use oncue_model::values::outcome::Status;
+use oncue_model::values::secret::{Secret, expose};
 use oncue_model::{Json, Word};
 pub use providers::provider;
 use serde_json::json;
@@ -149,7 +150,7 @@ async fn authenticate(
     auth: &Auth,
     delivery: &Delivery,
 ) -> Reply<Option<Secret>> {
-    if auth.provider == oncue_model::auth::Provider::None {
+    if auth.provider == oncue_model::definitions::auth::Provider::None {
         return Ok(None);
     }
     let mut reasons = Vec::new();
@@ -196,7 +197,9 @@ async fn answer(
         Admission::Accepted { run: Some(run), reply, .. } => (run, reply),
     };
     let reply = match (awaited_output(engine, verified.project, endpoint, &run).await, custom) {
-        (Some(output), None) if endpoint.event.auth.provider == oncue_model::auth::Provider::Twilio => {
+        (Some(output), None)
+            if endpoint.event.auth.provider == oncue_model::definitions::auth::Provider::Twilio =>
+        {
             providers::twiml(
                 oncue_model::json::at(output.raw(), &["value"]).map(oncue_model::json::plain_text),
             )

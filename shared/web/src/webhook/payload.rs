@@ -6,7 +6,7 @@ use std::convert::Infallible;
 use encoding_rs::Encoding;
 use mime::Mime;
 use oncue_engine::Error;
-use oncue_model::envelope::{Attachment, MediaType};
+use oncue_model::values::envelope::{Attachment, MediaType};
 use oncue_model::{Json, limits};
 use percent_encoding::percent_decode;
 

@@ -3,7 +3,7 @@
 use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use oncue_model::digest::Encoding;
+use oncue_model::values::digest::Encoding;
 use oncue_model::{Json, Time};
 
 use super::Delivery;

@@ -3,10 +3,10 @@
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use oncue_engine::Engine;
-use oncue_model::auth::{Auth, Provider};
-use oncue_model::digest::{Algorithm, Encoding};
-use oncue_model::name::Name;
-use oncue_model::secret::expose;
+use oncue_model::definitions::auth::{Auth, Provider};
+use oncue_model::values::digest::{Algorithm, Encoding};
+use oncue_model::values::name::Name;
+use oncue_model::values::secret::expose;
 use oncue_model::{Json, json};
 
 use super::Delivery;

@@ -9,9 +9,9 @@ mod twilio;
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use oncue_model::auth::Auth;
-use oncue_model::digest::{Algorithm, Encoding};
-use oncue_model::envelope::Source;
+use oncue_model::definitions::auth::Auth;
+use oncue_model::values::digest::{Algorithm, Encoding};
+use oncue_model::values::envelope::Source;
 use oncue_model::{Json, Time, json};
 
 pub use self::handshakes::probe;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use oncue_model::digest::{Algorithm, Encoding};
+use oncue_model::values::digest::{Algorithm, Encoding};
 use oncue_model::{Json, Time, json};
 use serde_json::value::RawValue;
 use subtle::ConstantTimeEq;

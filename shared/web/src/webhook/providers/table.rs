@@ -2,11 +2,11 @@
 
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use oncue_model::auth::{Auth, Provider as Name};
-use oncue_model::digest::Algorithm::{Sha1, Sha256};
-use oncue_model::digest::Encoding::{Base64, Hex};
-use oncue_model::envelope::Source;
+use oncue_model::definitions::auth::{Auth, Provider as Name};
 use oncue_model::json;
+use oncue_model::values::digest::Algorithm::{Sha1, Sha256};
+use oncue_model::values::digest::Encoding::{Base64, Hex};
+use oncue_model::values::envelope::Source;
 
 use super::Id::{BodyHash, Field, Header};
 use super::signature::{Signature, Signed, Stamp};

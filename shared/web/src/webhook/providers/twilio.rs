@@ -4,7 +4,7 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use std::collections::BTreeSet;
 
-use oncue_model::digest::{Algorithm, Encoding};
+use oncue_model::values::digest::{Algorithm, Encoding};
 use subtle::ConstantTimeEq;
 
 use super::Delivery;
