@@ -170,7 +170,8 @@ workflows:
   - start: a
     states:
       a:
-        {type: tool_task, tool: process_create_delegate, releaseKey: true, timeoutSeconds: 9, on: {success: z}}
+        {type: tool_task, tool: process_create_delegate, releaseKey: true,
+         timeoutSeconds: 9, on: {success: z}}
       z: {type: terminal}
   - start: a
     states:
