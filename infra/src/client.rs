@@ -12,9 +12,16 @@ use crate::print::plain;
 /// An error that oncue answered with.
 #[derive(Debug, thiserror::Error)]
 #[error("{status}: {detail}")]
-pub struct Refusal {
-    pub status: StatusCode,
+pub struct ApiError {
+    status: StatusCode,
     detail: String,
+}
+
+impl ApiError {
+    /// The status that oncue answered with, if that is what `error` is.
+    pub fn status_of(error: &anyhow::Error) -> Option<StatusCode> {
+        error.downcast_ref::<Self>().map(|error| error.status)
+    }
 }
 
 pub struct Client {
@@ -26,7 +33,8 @@ pub struct Client {
 
 impl Client {
     pub fn new(base: String, token: Secret) -> Result<Self> {
-        Ok(Self { http: reqwest::Client::builder().timeout(Duration::from_secs(60)).build()?, base, token })
+        let http = reqwest::Client::builder().timeout(Duration::from_secs(60)).build()?;
+        Ok(Self { http, base, token })
     }
 
     /// A request without the admin token.
@@ -42,13 +50,15 @@ impl Client {
         let response = request.send().await.with_context(|| format!("no answer from {}", self.base))?;
         let status = response.status();
         if response.headers().get("content-type").is_some_and(|kind| kind == "application/problem+json") {
-            bail!(Refusal { status, detail: plain(&response.json::<Value>().await?["detail"]) });
+            bail!(ApiError { status, detail: plain(&response.json::<Value>().await?["detail"]) });
         }
         Ok(response)
     }
 
+    /// Sends the request with the admin token, and reads the reply's JSON.
     pub async fn call(&self, request: RequestBuilder) -> Result<Value> {
-        Ok(self.send(request.bearer_auth(expose(&self.token))).await?.error_for_status()?.json().await?)
+        let response = self.send(request.bearer_auth(expose(&self.token))).await?;
+        Ok(response.error_for_status()?.json().await?)
     }
 
     /// Parameters without a value are left out.
@@ -68,7 +78,8 @@ impl Client {
         query: &[(&str, Option<String>)],
         limit: usize,
     ) -> Result<(Vec<Value>, Option<String>)> {
-        let (mut entries, mut cursor) = (Vec::new(), None);
+        let mut entries = Vec::new();
+        let mut cursor = None;
         loop {
             let paging = [("limit", Some((limit - entries.len()).min(200).to_string())), ("cursor", cursor)];
             let page = self.get(path, &[query, &paging].concat()).await?;

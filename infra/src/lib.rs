@@ -2,16 +2,19 @@
 
 mod client;
 mod commands;
+mod destination;
 mod folder;
 mod print;
-mod rehearsal;
+mod requests;
+mod run_text;
 mod server;
-mod target;
+mod test_runner;
 mod watch;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use tokio::runtime::{Builder, Runtime};
 
 use self::commands::{
     apply, check, inbox, init, logs, project, refusals, replay, runs, schedules, secret, send, serve, start,
@@ -77,24 +80,22 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    // Scripts run in processes of their own, and get the other half of the cores.
-    let mut builder = match std::thread::available_parallelism().map_or(1, usize::from) / 2 {
-        0 | 1 => tokio::runtime::Builder::new_current_thread(),
-        threads => {
-            let mut builder = tokio::runtime::Builder::new_multi_thread();
-            builder.worker_threads(threads);
-            builder
-        }
+    let result = match runtime() {
+        Ok(runtime) => runtime.block_on(run(Cli::parse())),
+        Err(error) => Err(error.into()),
     };
-    let result = builder
-        .enable_all()
-        .build()
-        .map_err(Into::into)
-        .and_then(|runtime| runtime.block_on(run(Cli::parse())));
     result.unwrap_or_else(|error| {
-        eprintln!("oncue: {}", print::harmless(&format!("{error:#}")));
+        eprintln!("oncue: {}", print::escape_controls(&format!("{error:#}")));
         ExitCode::FAILURE
     })
+}
+
+/// Takes half of the cores. Scripts run in processes of their own, and get the other half.
+fn runtime() -> std::io::Result<Runtime> {
+    match std::thread::available_parallelism().map_or(1, usize::from) / 2 {
+        0 | 1 => Builder::new_current_thread().enable_all().build(),
+        threads => Builder::new_multi_thread().worker_threads(threads).enable_all().build(),
+    }
 }
 
 async fn run(Cli { command, json }: Cli) -> commands::Exit {

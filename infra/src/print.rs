@@ -11,6 +11,7 @@ pub struct Out {
 }
 
 impl Out {
+    /// Prints a command's result: `value` in JSON, or else `text`.
     pub fn show(self, value: &impl Serialize, text: impl FnOnce() -> String) {
         match serde_json::to_string_pretty(value) {
             Ok(json) if self.json => write(&json),
@@ -18,15 +19,15 @@ impl Out {
         }
     }
 
-    /// One of a series, which in JSON has one value on each line.
+    /// Prints one value of a stream. In JSON, each is on a line of its own.
     pub fn line(self, value: &Value, text: impl FnOnce() -> String) {
         if self.json { write(&value.to_string()) } else { self.say(&text()) }
     }
 
-    /// A line that has no place in JSON.
+    /// Prints text for people, and nothing in JSON.
     pub fn say(self, text: &str) {
         if !self.json {
-            write(&harmless(text.trim_end()));
+            write(&escape_controls(text.trim_end()));
         }
     }
 }
@@ -36,12 +37,17 @@ fn write(text: &str) {
     writeln!(std::io::stdout(), "{text}").ok();
 }
 
-/// Payloads and logs hold strangers' text, which must not steer the terminal.
-pub fn harmless(text: &str) -> String {
-    let shown = |c: char| {
-        if c.is_control() && !matches!(c, '\n' | '\t') { c.escape_default().to_string() } else { c.into() }
-    };
-    text.chars().map(shown).collect()
+/// Payloads and logs hold untrusted text, whose control characters must not reach the terminal.
+pub fn escape_controls(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() && !matches!(c, '\n' | '\t') {
+            escaped.extend(c.escape_default());
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
 }
 
 /// A string without its quotes, and nothing for null.
@@ -71,7 +77,13 @@ pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
-/// A word that a shell takes as it stands.
+/// Rows under a header, with their columns aligned.
+pub fn table_with_header(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let header: Vec<String> = header.iter().map(|name| name.to_string()).collect();
+    table(std::iter::once(header).chain(rows))
+}
+
+/// Quotes a word for a shell, if it needs that.
 pub fn quoted(word: impl AsRef<std::ffi::OsStr>) -> String {
     let word = word.as_ref().to_string_lossy();
     let is_plain =

@@ -1,4 +1,7 @@
-//! The local HTTP server. axum's own loop limits neither the connections nor the time that a request's headers take.
+//! The local HTTP server.
+//!
+//! It has its own accept loop, as axum's loop limits neither the connections nor the time that a request's
+//! headers take.
 
 use std::collections::HashMap;
 use std::io;
@@ -24,16 +27,16 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 /// A connection's buffer, and so the most that a request's headers may have.
 const BUFFER_BYTES: usize = 128 * 1024;
 /// A connection that has been quiet for less may be about to send a request, or still be reading a reply.
-const IDLE_ENOUGH: Duration = Duration::from_millis(500);
+const MIN_IDLE: Duration = Duration::from_millis(500);
 
-/// Since when nothing has been written to a connection. `None` while it has a request in hand.
+/// Since when nothing has been written to a connection. `None` while it has a request in flight.
 type IdleSince = Arc<Mutex<Option<Instant>>>;
 
-/// It counts towards the limit for as long as it is open, also once it has become a WebSocket.
+/// A stream that counts towards the limit for as long as it is open, also once it has become a WebSocket.
 struct Counted {
     stream: TcpStream,
     idle_since: IdleSince,
-    _place: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 impl AsyncRead for Counted {
@@ -63,72 +66,86 @@ impl AsyncWrite for Counted {
     }
 }
 
+struct Connection {
+    task: AbortHandle,
+    idle_since: IdleSince,
+}
+
 struct Connections {
     tasks: JoinSet<()>,
-    by_task: HashMap<tokio::task::Id, (AbortHandle, IdleSince)>,
-    places: Arc<Semaphore>,
+    by_task: HashMap<tokio::task::Id, Connection>,
+    permits: Arc<Semaphore>,
 }
 
 impl Connections {
-    /// A place for one more. If there is none, the connection that has been idle longest makes way.
-    async fn place(&mut self) -> OwnedSemaphorePermit {
+    /// A permit for one more connection. If there is none, the connection that has been idle longest is
+    /// closed.
+    async fn acquire(&mut self) -> OwnedSemaphorePermit {
         loop {
             while let Some(ended) = self.tasks.try_join_next_with_id() {
                 self.by_task.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
             }
-            if let Ok(place) = self.places.clone().try_acquire_owned() {
-                return place;
+            if let Ok(permit) = self.permits.clone().try_acquire_owned() {
+                return permit;
             }
-            let idle = self.by_task.iter().filter_map(|(id, (_, since))| Some(((*since.lock())?, *id)));
-            let longest =
-                idle.min_by_key(|(since, _)| *since).filter(|(since, _)| since.elapsed() >= IDLE_ENOUGH);
-            if let Some((task, _)) = longest.and_then(|(_, id)| self.by_task.remove(&id)) {
-                task.abort();
+            self.close_longest_idle();
+            let acquire = self.permits.clone().acquire_owned();
+            if let Ok(Ok(permit)) = tokio::time::timeout(MIN_IDLE / 5, acquire).await {
+                return permit;
             }
-            if let Ok(Ok(place)) =
-                tokio::time::timeout(IDLE_ENOUGH / 5, self.places.clone().acquire_owned()).await
-            {
-                return place;
-            }
+        }
+    }
+
+    fn close_longest_idle(&mut self) {
+        let idle = self.by_task.iter().filter_map(|(id, connection)| {
+            let since = (*connection.idle_since.lock())?;
+            Some((since, *id))
+        });
+        let longest = idle.min_by_key(|(since, _)| *since);
+        if let Some((since, id)) = longest
+            && since.elapsed() >= MIN_IDLE
+            && let Some(connection) = self.by_task.remove(&id)
+        {
+            connection.task.abort();
         }
     }
 }
 
-/// Serves up to `most` connections at a time until `stopping` turns true, and then finishes the requests in hand.
+/// Serves until `stopping` turns true, and then finishes the requests in flight.
 pub async fn serve(
     mut listener: TcpListener,
     router: Router,
-    most: usize,
+    max_connections: usize,
     mut stopping: watch::Receiver<bool>,
 ) {
     let mut connections = Connections {
         tasks: JoinSet::new(),
         by_task: HashMap::new(),
-        places: Arc::new(Semaphore::new(most)),
+        permits: Arc::new(Semaphore::new(max_connections)),
     };
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(BUFFER_BYTES);
     loop {
         let accept = async {
             let (stream, _) = Listener::accept(&mut listener).await;
-            (stream, connections.place().await)
+            (stream, connections.acquire().await)
         };
-        let (stream, place) = tokio::select! {
+        let (stream, permit) = tokio::select! {
             accepted = accept => accepted,
             _ = stopping.wait_for(|stop| *stop) => break,
         };
         stream.set_nodelay(true).ok();
         let idle_since = IdleSince::new(Mutex::new(Some(Instant::now())));
-        let stream = Counted { stream, idle_since: idle_since.clone(), _place: place };
+        let stream = Counted { stream, idle_since: idle_since.clone(), _permit: permit };
         let routes = TowerToHyperService::new(router.clone());
-        let noted = idle_since.clone();
+        let idle_clock = idle_since.clone();
         let service = service_fn(move |request| {
-            *noted.lock() = None;
+            *idle_clock.lock() = None;
             let reply = routes.call(request);
-            let noted = noted.clone();
+            let idle_clock = idle_clock.clone();
             async move {
                 let reply = reply.await;
-                *noted.lock() = Some(Instant::now());
+                *idle_clock.lock() = Some(Instant::now());
                 reply
             }
         });
@@ -142,7 +159,7 @@ pub async fn serve(
             }
             connection.await.ok();
         });
-        connections.by_task.insert(task.id(), (task, idle_since));
+        connections.by_task.insert(task.id(), Connection { task, idle_since });
     }
     drop(listener);
     while connections.tasks.join_next().await.is_some() {}

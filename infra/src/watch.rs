@@ -8,7 +8,7 @@ use oncue_engine::worker::Shift;
 use oncue_script::Sandbox;
 
 use crate::folder;
-use crate::print::harmless;
+use crate::print::escape_controls;
 
 const INTERVAL: Duration = Duration::from_millis(300);
 
@@ -33,9 +33,10 @@ pub async fn follow(
         if seen == now {
             continue;
         }
-        let changed: Vec<_> = now.difference(&seen).map(|(path, ..)| path.clone()).collect();
+        let changed: Vec<_> = now.difference(&seen).map(|stamp| stamp.path.clone()).collect();
         seen = now;
-        // The file may be where this process's messages end up, as through `tee`, and another would change it again.
+        // If the same files change again, they may be this process's own log, as through `tee`. Printing a
+        // message would then change them once more, without end.
         let may_be_an_echo =
             changed == last_changed && !changed.is_empty() && !changed.iter().any(|path| is_code(path));
         last_changed = changed;
@@ -48,7 +49,7 @@ pub async fn follow(
             _ if may_be_an_echo => {}
             Ok(project) => eprintln!("Now serving revision {} of `{}`.", project.revision, project.name()),
             Err(error) => {
-                eprintln!("{}\nThe last valid revision stays live.", harmless(&format!("{error:#}")))
+                eprintln!("{}\nThe last valid revision stays live.", escape_controls(&format!("{error:#}")))
             }
         }
     }

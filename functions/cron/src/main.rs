@@ -1,4 +1,4 @@
-//! Is woken by EventBridge rules.
+//! Handles the events of EventBridge rules: the sweep, and the ticks of schedules.
 
 use oncue_aws::lambda;
 

@@ -13,28 +13,27 @@ async fn main() -> Result<(), Error> {
     set_child_subreaper(Some(getpid()))?;
     let http = reqwest::Client::new();
     let handle = async |event: LambdaEvent<Links>| -> Result<(), Error> {
-        let parcel = http
-            .get(&event.payload.job)
-            .send()
-            .await
-            .and_then(reqwest::Response::error_for_status)
-            .map_err(hide_link)?;
-        let (job, files) =
-            unpack::<Job>(parcel.bytes().await.map_err(hide_link)?).ok_or("the job cannot be read")?;
+        let response = http.get(&event.payload.job).send().await;
+        let response = response.and_then(reqwest::Response::error_for_status).map_err(hide_link)?;
+        let archive = response.bytes().await.map_err(hide_link)?;
+        let (job, files) = unpack::<Job>(archive).ok_or("the job cannot be read")?;
         let done = tokio::select! {
             done = execute(&job, files) => done,
-            () = withdrawn(&http, &event.payload.job) => Err(std::io::Error::other("the job was withdrawn")),
+            () = job_deleted(&http, &event.payload.job) => {
+                Err(std::io::Error::other("the job was withdrawn"))
+            }
         };
-        leave_nothing_behind()?;
+        clean_up()?;
         let (report, changes) = done?;
         let sent = http.put(&event.payload.report).body(pack(&report, &changes)).send().await;
-        Ok(sent.and_then(reqwest::Response::error_for_status).map(drop).map_err(hide_link)?)
+        sent.and_then(reqwest::Response::error_for_status).map_err(hide_link)?;
+        Ok(())
     };
     lambda_runtime::run(service_fn(&handle)).await
 }
 
 /// Ends once the job has been deleted, as it is when its run is cancelled.
-async fn withdrawn(http: &reqwest::Client, job: &str) {
+async fn job_deleted(http: &reqwest::Client, job: &str) {
     loop {
         tokio::time::sleep(Duration::from_secs(2)).await;
         let reply = http.get(job).header("range", "bytes=0-0").send().await;
@@ -44,15 +43,18 @@ async fn withdrawn(http: &reqwest::Client, job: &str) {
     }
 }
 
+/// A presigned link is a credential, so it must not reach the log.
 fn hide_link(error: reqwest::Error) -> reqwest::Error {
     error.without_url()
 }
 
-/// The next task may be another project's.
-fn leave_nothing_behind() -> std::io::Result<()> {
+/// Removes the processes and files that the command has left, as the next task may be another project's.
+fn clean_up() -> std::io::Result<()> {
     let is_child = |pid: &Pid| {
         let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-        stat.rsplit_once(')').and_then(|(_, fields)| fields.split(' ').nth(2)) == Some(&getpid().to_string())
+        // After the command's name in parentheses come the state and the parent's id.
+        let parent = stat.rsplit_once(')').and_then(|(_, fields)| fields.split(' ').nth(2));
+        parent == Some(getpid().to_string().as_str())
     };
     let pid_of = |entry: fs::DirEntry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?);
     while let Some(child) = fs::read_dir("/proc")?.flatten().filter_map(pid_of).find(is_child) {

@@ -14,15 +14,13 @@ fn main() -> Result<(), lambda::Error> {
 
 #[tokio::main(flavor = "current_thread")]
 async fn serve() -> Result<(), lambda::Error> {
-    let places = lambda::setting("ONCUE_MAX_CONCURRENT_RUNS")?;
-    let sandbox =
-        oncue_script::Sandbox::within(lambda::setting("AWS_LAMBDA_FUNCTION_MEMORY_SIZE")? << 20, places);
+    let capacity = lambda::setting("ONCUE_MAX_CONCURRENT_RUNS")?;
+    let memory_bytes = lambda::setting("AWS_LAMBDA_FUNCTION_MEMORY_SIZE")? << 20;
+    let sandbox = oncue_script::Sandbox::within(memory_bytes, capacity);
     sandbox.warm()?;
     let runner = Runner::new(Arc::new(sandbox), Shell::Function(std::env::var("ONCUE_SHELL_FUNCTION")?));
-    lambda::serve_queue(
-        Worker { engine: lambda::engine(lambda::WORKER).await?, executor: Arc::new(runner) },
-        places,
-        lambda::setting("ONCUE_MAX_WORKERS")?,
-    )
-    .await
+    let engine = lambda::engine(lambda::WORKER).await?;
+    let worker = Worker { engine, executor: Arc::new(runner) };
+    let max_workers = lambda::setting("ONCUE_MAX_WORKERS")?;
+    lambda::serve_queue(worker, capacity, max_workers).await
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
-use oncue_engine::ports::{Secrets, System};
+use oncue_engine::ports::{Rules, Secrets, System};
 use oncue_engine::schedules::rules::Plan;
 use oncue_engine::worker::Shift;
 use oncue_model::definitions::environment::CHOICE;
@@ -18,9 +18,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{DONE, Exit};
+use crate::destination::Deployment;
 use crate::folder::Source;
 use crate::print::{Out, program, quoted, table};
-use crate::target::Deployment;
 
 #[derive(Args)]
 pub struct Apply {
@@ -46,7 +46,8 @@ fn document_changes(live: &Bundle, next: &Bundle) -> Vec<Change> {
         let action = match (live.documents.get(path), next.documents.get(path)) {
             (None, _) => "create",
             (_, None) => "delete",
-            (Some(live), Some(next)) => (live.bytes != next.bytes).then_some("update")?,
+            (Some(live), Some(next)) if live.bytes != next.bytes => "update",
+            _ => return None,
         };
         let chosen =
             || format!("environment {}", next.environment().or(live.environment()).unwrap_or_default());
@@ -55,14 +56,51 @@ fn document_changes(live: &Bundle, next: &Bundle) -> Vec<Change> {
     changes.collect()
 }
 
-fn rule_changes(plan: &Plan) -> impl Iterator<Item = Change> {
-    [("create", &plan.create), ("update", &plan.update), ("delete", &plan.delete)].into_iter().flat_map(
-        |(action, rules)| {
-            rules
-                .iter()
-                .map(move |rule| Change { action, name: format!("rule {} {}", rule.name, rule.expression) })
-        },
-    )
+fn rule_changes(plan: &Plan) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for (action, rules) in [("create", &plan.create), ("update", &plan.update), ("delete", &plan.delete)] {
+        for rule in rules {
+            changes.push(Change { action, name: format!("rule {} {}", rule.name, rule.expression) });
+        }
+    }
+    changes
+}
+
+/// If `--env` were forgotten, a staging stack would be pointed at production's hosts, or the other way round.
+fn require_environment(live: &Project, next: &Project) -> Result<()> {
+    if let Some(name) = live.bundle.environment()
+        && next.bundle.environment().is_none()
+        && next.config.environments.contains_key(name)
+    {
+        bail!(
+            "nothing was applied: the stack has the environment `{name}`; pass --env {name}, or name another"
+        );
+    }
+    Ok(())
+}
+
+/// Tells of the schedules that no rule of the plan will wake.
+async fn explain_rules(out: Out, deployment: &Deployment, project: &Project, rules: &Plan) -> Result<()> {
+    for rule in rules.keep.iter().chain(&rules.update).filter(|rule| !rule.enabled) {
+        out.say(&format!("Schedule {} stays paused: its rule {} is disabled.", rule.schedule, rule.name));
+    }
+    if !rules.past_quota.is_empty() {
+        out.say(&format!(
+            "The event bus has no room for the rules of {} schedules; the sweep wakes those.",
+            rules.past_quota.len()
+        ));
+    }
+    for (name, schedule) in project.schedules.iter().filter(|(_, schedule)| schedule.trigger.enabled) {
+        if let Clock::Rule(rule) = &schedule.clock
+            && deployment.rules.is_enabled(rule).await?.is_none()
+        {
+            out.say(&format!(
+                "Schedule {name} fires once you make the rule {rule}, with the target {}.",
+                deployment.stack.cron_arn
+            ));
+        }
+    }
+    Ok(())
 }
 
 impl Apply {
@@ -71,53 +109,22 @@ impl Apply {
         self.source.warn(&project);
         let deployment = Deployment::find(&self.stack).await?;
         let live = deployment.engine.live_project(project.name()).await?;
-        // Left out by mistake, it would point a staging stack at production's hosts, or the other way.
-        if let (Some(name), None) =
-            (live.as_ref().and_then(|live| live.bundle.environment()), project.bundle.environment())
-        {
-            let is_gone = !project.config.environments.contains_key(name);
-            ensure!(
-                is_gone,
-                "nothing was applied: the stack has the environment `{name}`; pass --env {name}, or name another"
-            );
+        if let Some(live) = &live {
+            require_environment(live, &project)?;
         }
         let rules = deployment.engine.plan_rules(project.name(), Some(&project)).await?;
-        let mut changes = document_changes(
-            &live.as_ref().map_or_else(Bundle::default, |live| live.bundle.files_only()),
-            &project.bundle,
-        );
+        let live_files = live.as_ref().map_or_else(Bundle::default, |live| live.bundle.files_only());
+        let mut changes = document_changes(&live_files, &project.bundle);
         changes.extend(rule_changes(&rules));
         let rows = changes.iter().map(|change| vec![format!("  {}", change.action), change.name.clone()]);
         let plan = if changes.is_empty() { "  no changes".into() } else { table(rows) };
         out.say(&format!("Project `{}` on stack {}:\n{plan}", project.name(), self.stack));
-        for rule in rules.keep.iter().chain(&rules.update).filter(|rule| !rule.enabled) {
-            out.say(&format!("Schedule {} stays paused: its rule {} is disabled.", rule.schedule, rule.name));
-        }
-        if !rules.past_quota.is_empty() {
-            out.say(&format!(
-                "The event bus has no room for the rules of {} schedules; the sweep wakes those.",
-                rules.past_quota.len()
-            ));
-        }
-        for (name, schedule) in project.schedules.iter().filter(|(_, schedule)| schedule.trigger.enabled) {
-            if let (Clock::Rule(rule), Some(bus)) = (&schedule.clock, &deployment.engine.ports.rules)
-                && bus.is_enabled(rule).await?.is_none()
-            {
-                out.say(&format!(
-                    "Schedule {name} fires once you make the rule {rule}, with the target {}.",
-                    deployment.stack.cron_arn
-                ));
-            }
-        }
+        explain_rules(out, &deployment, &project, &rules).await?;
         self.require_secrets(&deployment, &project).await?;
 
         let base = format!("{}{}", deployment.stack.url, project.name().url_prefix());
-        let urls: Vec<_> = project
-            .endpoints()
-            .map(|endpoint| format!("{base}{}", endpoint.path))
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect();
+        let urls: BTreeSet<_> =
+            project.endpoints().map(|endpoint| format!("{base}{}", endpoint.path)).collect();
         let revision = project.revision.clone();
         if !self.dry_run {
             ensure_admin_token(&deployment).await?;
@@ -125,19 +132,21 @@ impl Apply {
             deployment.engine.reconcile(project.name(), &Shift::default()).await?;
             if live.is_some_and(|live| live.revision != revision) {
                 // After this, no function still starts runs under the revision before.
-                tokio::time::sleep(deployment.engine.tuning.revision_ttl).await;
+                tokio::time::sleep(oncue_aws::REVISION_TTL).await;
             }
         }
-        out.show(
-            &json!({"revision": revision, "applied": !self.dry_run, "changes": changes, "urls": urls}),
-            || match self.dry_run {
-                true => "\nThis was a dry run: nothing has changed.".into(),
-                false => format!(
-                    "\nRevision {revision} is live.\n{}",
-                    urls.iter().map(|url| format!("  {url}\n")).collect::<String>()
-                ),
-            },
-        );
+        let result =
+            json!({"revision": revision, "applied": !self.dry_run, "changes": changes, "urls": urls});
+        out.show(&result, || {
+            if self.dry_run {
+                return "\nThis was a dry run: nothing has changed.".into();
+            }
+            let mut text = format!("\nRevision {revision} is live.\n");
+            for url in &urls {
+                text += &format!("  {url}\n");
+            }
+            text
+        });
         DONE
     }
 

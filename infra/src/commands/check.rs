@@ -61,19 +61,13 @@ fn definitions(project: &Project) -> Vec<Definition> {
             Folder::Workflows => format!("{} states", project.workflows.get(name)?.states.len()),
             Folder::Recipes => {
                 let recipe = project.recipes.get(name)?;
-                let own = project
-                    .endpoints()
-                    .map(|endpoint| endpoint.name)
-                    .filter(|own| own.starts_with(&format!("{name}:")));
-                let crons = recipe.triggers.crons.iter().map(timing);
-                let about = format!("{} with {} tools", recipe.engine, recipe.tools.len());
-                [about]
-                    .into_iter()
-                    .chain(recipe.triggers.http.iter().map(|_| "http".into()))
-                    .chain(own)
-                    .chain(crons)
-                    .collect::<Vec<_>>()
-                    .join("; ")
+                let mut parts = vec![format!("{} with {} tools", recipe.engine, recipe.tools.len())];
+                parts.extend(recipe.triggers.http.iter().map(|_| "http".to_owned()));
+                let prefix = format!("{name}:");
+                let webhooks = project.endpoints().map(|endpoint| endpoint.name);
+                parts.extend(webhooks.filter(|webhook| webhook.starts_with(&prefix)));
+                parts.extend(recipe.triggers.crons.iter().map(timing));
+                parts.join("; ")
             }
         };
         let layer = if layer.is_empty() { "project".into() } else { layer.clone() };
@@ -85,8 +79,10 @@ fn definitions(project: &Project) -> Vec<Definition> {
 impl Check {
     pub async fn run(self, out: Out) -> Exit {
         let (project, mut problems) = self.source.load(&Sandbox::default()).await?;
-        problems.extend(project.scenarios().1);
-        let (definitions, warnings) = (definitions(&project), self.source.warn(&project));
+        let (_, test_problems) = project.scenarios();
+        problems.extend(test_problems);
+        let definitions = definitions(&project);
+        let warnings = self.source.warn(&project);
         out.show(&json!({"problems": problems, "warnings": warnings, "definitions": definitions}), || {
             if !problems.is_empty() {
                 return folder::report(&self.source.dir, &problems);
@@ -94,14 +90,8 @@ impl Check {
             let rows = definitions.iter().map(|found| {
                 vec![found.name.clone(), format!("from {}", found.layer), found.summary.clone()]
             });
-            format!(
-                "{}\n\nProject `{}` is valid: revision {}.",
-                table(rows),
-                project.name(),
-                project.revision
-            )
-            .trim_start()
-            .into()
+            let verdict = format!("Project `{}` is valid: revision {}.", project.name(), project.revision);
+            format!("{}\n\n{verdict}", table(rows)).trim_start().into()
         });
         exit(problems.is_empty())
     }

@@ -5,8 +5,8 @@ use oncue_model::values::envelope::RunId;
 use serde_json::{Value, json};
 
 use super::{DONE, Exit};
-use crate::print::{Out, plain, program, table};
-use crate::target::Target;
+use crate::destination::Destination;
+use crate::print::{Out, plain, program, table, table_with_header};
 
 #[derive(Args)]
 pub struct Inbox {
@@ -15,7 +15,7 @@ pub struct Inbox {
     #[command(flatten)]
     answer: Answer,
     #[command(flatten)]
-    target: Target,
+    destination: Destination,
 }
 
 #[derive(Args)]
@@ -35,8 +35,10 @@ struct Answer {
 
 impl Inbox {
     pub async fn run(self, out: Out) -> Exit {
-        let (client, Answer { approve, reject, choice, text }) = (self.target.client().await?, self.answer);
-        if let Some(id) = self.id.filter(|_| approve || reject || choice.is_some() || text.is_some()) {
+        let client = self.destination.client().await?;
+        let Answer { approve, reject, choice, text } = self.answer;
+        let has_answer = approve || reject || choice.is_some() || text.is_some();
+        if has_answer && let Some(id) = self.id {
             let answer =
                 json!({"approved": (approve || reject).then_some(approve), "choice": choice, "text": text});
             let item = client.post(&format!("/inbox/{id}/answer"), &answer).await?;
@@ -51,23 +53,25 @@ impl Inbox {
             out.show(item, || table(fields.map(|(name, value)| vec![name.clone(), plain(value)])));
             return DONE;
         }
-        out.show(&json!({"items": items}), || {
-            let header = ["ID", "KIND", "ASSIGNED TO", "TITLE", "OPTIONS"].map(String::from).into();
-            let row = |item: &Value| {
-                let options: Vec<_> = item["options"].as_array().into_iter().flatten().map(plain).collect();
-                ["id", "kind", "assignedTo", "title"]
-                    .iter()
-                    .map(|field| plain(&item[field]))
-                    .chain([options.join(", ")])
-                    .collect()
-            };
-            let rows = table([header].into_iter().chain(items.iter().map(row)));
-            let how = format!(
-                "Read one with `{0} inbox ID`. Answer with: {0} inbox ID --approve | --reject | --choice OPTION | --text TEXT",
-                program()
-            );
-            if items.is_empty() { "The inbox is empty.".into() } else { format!("{rows}\n\n{how}") }
-        });
+        out.show(&json!({"items": items}), || list(&items));
         DONE
     }
+}
+
+fn list(items: &[Value]) -> String {
+    if items.is_empty() {
+        return "The inbox is empty.".into();
+    }
+    let rows = items.iter().map(|item| {
+        let options: Vec<_> = item["options"].as_array().into_iter().flatten().map(plain).collect();
+        let mut row = Vec::from(["id", "kind", "assignedTo", "title"].map(|field| plain(&item[field])));
+        row.push(options.join(", "));
+        row
+    });
+    let rows = table_with_header(&["ID", "KIND", "ASSIGNED TO", "TITLE", "OPTIONS"], rows);
+    let program = program();
+    format!(
+        "{rows}\n\nRead one with `{program} inbox ID`. \
+         Answer with: {program} inbox ID --approve | --reject | --choice OPTION | --text TEXT"
+    )
 }

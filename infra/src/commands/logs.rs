@@ -4,10 +4,10 @@ use clap::Args;
 use oncue_model::limits;
 use oncue_model::values::envelope::RunId;
 
-use super::runs::event_line;
 use super::{DONE, Exit};
+use crate::destination::Destination;
 use crate::print::{Out, plain};
-use crate::target::Target;
+use crate::run_text::event_row;
 
 #[derive(Args)]
 pub struct Logs {
@@ -16,25 +16,29 @@ pub struct Logs {
     #[arg(short, long)]
     follow: bool,
     #[command(flatten)]
-    target: Target,
+    destination: Destination,
 }
 
 impl Logs {
     pub async fn run(self, out: Out) -> Exit {
-        let (client, path, mut after, mut is_last) =
-            (self.target.client().await?, format!("/runs/{}", self.id), None, !self.follow);
+        let client = self.destination.client().await?;
+        let path = format!("/runs/{}", self.id);
+        let mut after = None;
+        let mut is_following = self.follow;
         loop {
-            let wait = (!is_last).then(|| limits::WAIT_SECONDS.to_string());
+            let wait = is_following.then(|| limits::WAIT_SECONDS.to_string());
             let page = client.get(&format!("{path}/events"), &[("after", after), ("wait", wait)]).await?;
             let events = page["events"].as_array().map_or(&[][..], Vec::as_slice);
             for event in events {
-                out.line(event, || event_line(event).join("  ").trim().to_owned());
+                out.line(event, || event_row(event).join("  ").trim().to_owned());
             }
             after = Some(plain(&page["cursor"]));
-            if events.is_empty() && is_last {
-                return DONE;
-            } else if events.is_empty() {
-                is_last = !client.get(&path, &[]).await?["finishedAt"].is_null();
+            if events.is_empty() {
+                if !is_following {
+                    return DONE;
+                }
+                // Once the run has ended, the loop goes on until its last events have been read.
+                is_following = client.get(&path, &[]).await?["finishedAt"].is_null();
             }
         }
     }

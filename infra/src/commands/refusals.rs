@@ -6,40 +6,33 @@ use serde_json::{Value, json};
 
 use super::{DONE, Exit};
 use crate::client::Client;
-use crate::print::{Out, plain, table};
-use crate::target::Target;
+use crate::destination::Destination;
+use crate::print::{Out, plain, table_with_header};
 
 #[derive(Args)]
 pub struct Refusals {
     /// An event's name, or another webhook's as `oncue check` shows it
     webhook: String,
     #[command(flatten)]
-    target: Target,
+    destination: Destination,
 }
 
 /// Newest first.
 pub async fn latest(client: &Client, webhook: &str) -> Result<Vec<Value>> {
-    Ok(client.get(&format!("/triggers/{webhook}/refusals"), &[]).await?["refusals"]
-        .as_array()
-        .cloned()
-        .unwrap_or_default())
+    let reply = client.get(&format!("/triggers/{webhook}/refusals"), &[]).await?;
+    Ok(reply["refusals"].as_array().cloned().unwrap_or_default())
 }
 
 impl Refusals {
     pub async fn run(self, out: Out) -> Exit {
-        let refusals = latest(&self.target.client().await?, &self.webhook).await?;
+        let refusals = latest(&self.destination.client().await?, &self.webhook).await?;
         out.show(&json!({"refusals": refusals}), || {
-            let rows = refusals.iter().map(|refusal| {
-                ["at", "status", "delivery", "unrecorded", "reason"]
-                    .map(|field| plain(&refusal[field]))
-                    .into()
-            });
-            let header = ["AT", "STATUS", "DELIVERY", "UNRECORDED BEFORE", "REASON"].map(String::from).into();
             if refusals.is_empty() {
-                "Nothing was refused or filtered lately.".into()
-            } else {
-                table([header].into_iter().chain(rows))
+                return "Nothing was refused or filtered lately.".into();
             }
+            let fields = ["at", "status", "delivery", "unrecorded", "reason"];
+            let rows = refusals.iter().map(|refusal| Vec::from(fields.map(|field| plain(&refusal[field]))));
+            table_with_header(&["AT", "STATUS", "DELIVERY", "UNRECORDED BEFORE", "REASON"], rows)
         });
         DONE
     }

@@ -12,23 +12,24 @@ use oncue_model::values::outcome::Status;
 use oncue_model::values::time::parse_duration;
 use serde_json::{Value, json};
 
-use super::runs::moment;
+use super::runs::time_or_ago;
 use super::{DONE, Exit, exit};
-use crate::client::{Client, Refusal};
+use crate::client::{ApiError, Client};
+use crate::destination::Destination;
 use crate::print::{Out, plain};
-use crate::target::Target;
 
 #[derive(Args)]
 pub struct Replay {
     /// One run; without it, all top-level runs that match and have not been replayed
-    #[arg(required_unless_present = "status", conflicts_with_all = ["status", "since", "until", "trigger", "dry_run"])]
+    #[arg(required_unless_present = "status")]
+    #[arg(conflicts_with_all = ["status", "since", "until", "trigger", "dry_run"])]
     id: Option<RunId>,
     #[arg(long, requires = "since")]
     status: Option<Status>,
     /// A time in UTC, or how long ago, such as 2h
-    #[arg(long, value_parser = moment)]
+    #[arg(long, value_parser = time_or_ago)]
     since: Option<Time>,
-    #[arg(long, value_parser = moment)]
+    #[arg(long, value_parser = time_or_ago)]
     until: Option<Time>,
     /// Such as event:github
     #[arg(long)]
@@ -49,9 +50,10 @@ pub struct Replay {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    target: Target,
+    destination: Destination,
 }
 
+/// The time between two replays at a rate such as `5/s`.
 fn spacing(text: &str) -> Result<Duration> {
     let (count, unit) = text.split_once('/').context("write it like 5/s")?;
     let period = parse_duration(&format!("1{unit}")).map_err(anyhow::Error::msg)?;
@@ -68,7 +70,7 @@ impl Replay {
     }
 
     pub async fn run(self, out: Out) -> Exit {
-        let client = self.target.client().await?;
+        let client = self.destination.client().await?;
         if let Some(id) = self.id {
             let started = self.replay(&client, &id.to_string()).await?;
             out.show(&started, || {
@@ -86,34 +88,28 @@ impl Replay {
             out.show(&json!({"runs": ids}), || format!("{}\nWould replay: {}", ids.join("\n"), ids.len()));
             return DONE;
         }
-        let (bar, mut replayed, mut refused) = (ProgressBar::new(ids.len() as u64), Vec::new(), Vec::new());
+        let bar = ProgressBar::new(ids.len() as u64);
+        let mut replayed = Vec::new();
+        let mut refused = Vec::new();
         for id in bar.wrap_iter(ids.iter()) {
             let (result, ()) =
                 tokio::join!(self.replay(&client, id), tokio::time::sleep(self.rate.unwrap_or_default()));
             match result {
                 Ok(started) => replayed.push(json!({"replayOf": id, "runId": started["runId"]})),
-                Err(error)
-                    if error
-                        .downcast_ref::<Refusal>()
-                        .is_some_and(|refusal| refusal.status.is_client_error()) =>
-                {
+                Err(error) if ApiError::status_of(&error).is_some_and(|status| status.is_client_error()) => {
                     refused.push(format!("{id}: {error}"));
                 }
                 Err(error) => {
-                    return Err(
-                        error.context(format!("stopped after {}; run this again to go on", replayed.len()))
-                    );
+                    let context = format!("stopped after {}; run this again to go on", replayed.len());
+                    return Err(error.context(context));
                 }
             }
         }
         bar.finish_and_clear();
         out.show(&json!({"replayed": replayed, "refused": refused}), || {
-            [format!("Replayed: {}", replayed.len())]
-                .iter()
-                .chain(&refused)
-                .cloned()
-                .collect::<Vec<_>>()
-                .join("\n")
+            let mut lines = vec![format!("Replayed: {}", replayed.len())];
+            lines.extend_from_slice(&refused);
+            lines.join("\n")
         });
         exit(refused.is_empty())
     }

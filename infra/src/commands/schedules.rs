@@ -13,9 +13,9 @@ use oncue_script::Sandbox;
 use serde_json::{Map, json};
 
 use super::{DONE, Exit};
+use crate::destination::Destination;
 use crate::folder::{Environment, Source};
 use crate::print::{Out, plain, table};
-use crate::target::Target;
 
 #[derive(Args)]
 pub struct Next {
@@ -40,10 +40,10 @@ impl Next {
         let timetable = schedule
             .timetable()
             .with_context(|| format!("its times are not known here: {}", schedule.in_words()))?;
-        let from = self
-            .from
-            .map_or(Ok(System.now()), |text| Time::parse_in(&text, &schedule.zone))
-            .map_err(|error| anyhow!(error))?;
+        let from = match &self.from {
+            Some(text) => Time::parse_in(text, &schedule.zone).map_err(|error| anyhow!(error))?,
+            None => System.now(),
+        };
         let ticks: Vec<_> = timetable.ticks_after(from).take(self.count as usize).collect();
         out.show(&ticks.iter().map(|tick| tick.timestamp()).collect::<Vec<_>>(), || {
             let rows =
@@ -67,15 +67,18 @@ pub struct Rules {
 
 impl Rules {
     pub async fn run(self) -> Exit {
-        let (project, mut resources) = (self.source.load_valid(&Sandbox::default()).await?, Map::new());
+        let project = self.source.load_valid(&Sandbox::default()).await?;
+        let mut resources = Map::new();
         for wakeups in rules::wakeups(&project, System.now()) {
             let name: String = wakeups.schedule.chars().filter(char::is_ascii_alphanumeric).collect();
+            let description = format!("Wakes the oncue schedule {}/{}", project.name(), wakeups.schedule);
+            let input = Json::of(&wakeups.subject);
             for (number, expression) in wakeups.expressions.iter().enumerate() {
                 let properties = json!({
-                    "Description": format!("Wakes the oncue schedule {}/{}", project.name(), wakeups.schedule),
+                    "Description": description,
                     "ScheduleExpression": expression,
                     "State": "ENABLED",
-                    "Targets": [{"Id": "oncue", "Arn": {"Ref": "CronArn"}, "Input": Json::of(&wakeups.subject).text()}],
+                    "Targets": [{"Id": "oncue", "Arn": {"Ref": "CronArn"}, "Input": input.text()}],
                 });
                 let id =
                     format!("Wake{name}{:08X}N{number}", oncue_engine::digest(&[wakeups.schedule]) as u32);
@@ -86,7 +89,9 @@ impl Rules {
         let template = json!({
             "AWSTemplateFormatVersion": "2010-09-09",
             "Description": format!("The EventBridge rules of the oncue project {}", project.name()),
-            "Parameters": {"CronArn": {"Type": "String", "Description": "The CronArn output of the oncue stack"}},
+            "Parameters": {
+                "CronArn": {"Type": "String", "Description": "The CronArn output of the oncue stack"},
+            },
             "Resources": resources,
         });
         Out { json: true }.show(&template, String::new);
@@ -105,20 +110,27 @@ pub struct Backfill {
     #[arg(long, default_value = "now")]
     to: String,
     #[command(flatten)]
-    target: Target,
+    destination: Destination,
+}
+
+/// Turns `now` or a duration into a time. Any other text is left for the server, which knows the schedule's
+/// zone.
+fn resolve_ago(text: &str) -> String {
+    match parse_duration(if text == "now" { "0s" } else { text }) {
+        Ok(ago) => (System.now() - ago).to_string(),
+        Err(_) => text.to_owned(),
+    }
 }
 
 impl Backfill {
     pub async fn run(self, out: Out) -> Exit {
-        let [mut from, to] = [self.from, self.to].map(|text| {
-            parse_duration(if text == "now" { "0s" } else { &text })
-                .map_or(text, |ago| (System.now() - ago).to_string())
-        });
-        let (client, mut runs) = (self.target.client().await?, Vec::new());
+        let mut from = resolve_ago(&self.from);
+        let to = resolve_ago(&self.to);
+        let client = self.destination.client().await?;
+        let path = format!("/schedules/{}/backfill", self.schedule);
+        let mut runs = Vec::new();
         loop {
-            let reply = client
-                .post(&format!("/schedules/{}/backfill", self.schedule), &json!({"from": from, "to": to}))
-                .await?;
+            let reply = client.post(&path, &json!({"from": from, "to": to})).await?;
             runs.extend(reply["runs"].as_array().into_iter().flatten().cloned());
             let Some(next) = reply["next"].as_str() else { break };
             from = next.to_owned();
@@ -127,13 +139,9 @@ impl Backfill {
             let started: Vec<_> = runs.iter().filter(|run| run["deduplicated"] == false).collect();
             let rows =
                 table(started.iter().map(|run| vec![plain(&run["scheduledAt"]), plain(&run["runId"])]));
-            format!(
-                "{rows}\n\nQueued {} ticks; {} had run before.",
-                started.len(),
-                runs.len() - started.len()
-            )
-            .trim_start()
-            .into()
+            let repeated = runs.len() - started.len();
+            let text = format!("{rows}\n\nQueued {} ticks; {repeated} had run before.", started.len());
+            text.trim_start().into()
         });
         DONE
     }

@@ -8,8 +8,8 @@ use oncue_model::values::secret::SecretName;
 use serde_json::json;
 
 use super::{DONE, Exit};
+use crate::destination::Destination;
 use crate::print::Out;
-use crate::target::Target;
 
 #[derive(Subcommand)]
 pub enum Secret {
@@ -17,18 +17,19 @@ pub enum Secret {
     Set {
         name: SecretName,
         #[command(flatten)]
-        target: Target,
+        destination: Destination,
     },
 }
 
 impl Secret {
     pub async fn run(self, out: Out) -> Exit {
-        let Self::Set { name, target } = self;
+        let Self::Set { name, destination } = self;
         ensure!(
-            target.url.is_none(),
+            destination.url.is_none(),
             "a secret cannot be set through --url; use --dir on that machine, or --stack"
         );
-        let (project, secrets) = (target.project()?, target.secrets().await?);
+        let project = destination.project()?;
+        let secrets = destination.secrets().await?;
         // An argument would show in the shell's history and the list of processes.
         let value = if io::stdin().is_terminal() {
             rpassword::prompt_password(format!("{name}: "))
@@ -39,10 +40,10 @@ impl Secret {
         let value = value.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
         ensure!(!value.trim().is_empty(), "the value is empty; pipe it in, or type it at the prompt");
         secrets.set(&project, &name, &value.into()).await?;
-        let place = target
-            .stack
-            .as_ref()
-            .map_or_else(|| target.dir.join(".env").display().to_string(), |stack| format!("stack {stack}"));
+        let place = match &destination.stack {
+            Some(stack) => format!("stack {stack}"),
+            None => destination.dir.join(".env").display().to_string(),
+        };
         out.show(&json!({"name": name, "project": project}), || {
             format!("Set {name} for project `{project}` in {place}.")
         });

@@ -1,7 +1,8 @@
 //! `oncue serve`.
 
+use std::io::IsTerminal;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,6 @@ use clap::Args;
 use oncue_engine::Engine;
 use oncue_engine::worker::Shift;
 use oncue_local::{Host, OpenFiles};
-use oncue_model::definitions::workflow::Workflow;
 use oncue_model::definitions::workflow::task::TaskType;
 use oncue_model::limits;
 use oncue_model::project::{Endpoint, Project};
@@ -26,11 +26,11 @@ use tracing_subscriber::prelude::*;
 
 use super::check::timing;
 use super::{DONE, Exit};
+use crate::destination::{URL_FILE, data_folder};
 use crate::folder::{self, Source};
 use crate::print::{Out, program, quoted, table};
-use crate::target::{URL_FILE, data_folder};
 
-/// How long requests in hand may take once the last run has finished.
+/// How long requests in flight may take once the last run has finished.
 const LAST_REQUESTS: Duration = Duration::from_secs(2);
 
 #[derive(Args)]
@@ -58,35 +58,22 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self, out: Out) -> Exit {
-        // Someone who is watching sees every run end; a log file gets only trouble.
-        let is_terminal = std::io::IsTerminal::is_terminal(&std::io::stderr());
-        let level = if is_terminal { tracing::Level::INFO } else { tracing::Level::WARN };
-        let ours = tracing_subscriber::filter::Targets::new().with_target("oncue", level);
-        let log = tracing_subscriber::fmt::layer()
-            .with_writer(std::io::stderr)
-            .with_ansi(is_terminal)
-            .with_target(false);
-        tracing_subscriber::registry().with(log).with(ours).init();
+        init_logging();
 
         let open_files = OpenFiles::share_out();
-        let places = open_files.runs.min(self.max_concurrent_runs as usize);
-        if places < self.max_concurrent_runs as usize {
+        let capacity = open_files.runs.min(self.max_concurrent_runs as usize);
+        if capacity < self.max_concurrent_runs as usize {
             tracing::warn!(
-                "the limit on open files leaves room for {places} runs at once; raise it with `ulimit -n`"
+                "the limit on open files leaves room for {capacity} runs at once; raise it with `ulimit -n`"
             );
         }
-        let (sandbox, stamps) =
-            (Arc::new(Sandbox::default()), self.watch.then(|| folder::stamps(&self.source.dir)));
+        let sandbox = Arc::new(Sandbox::default());
+        // Taken before the project is loaded, so that a change during the start is not missed.
+        let stamps = if self.watch { Some(folder::stamps(&self.source.dir)) } else { None };
         let project = self.source.load_valid(&sandbox).await?;
         self.source.warn(&project);
-        let has_shell =
-            |workflow: &Workflow| workflow.states.values().any(|state| state.task.kind() == TaskType::Shell);
-        if let Some((name, _)) =
-            project.workflows.iter().find(|(_, workflow)| !self.allow_shell && has_shell(workflow))
-        {
-            bail!(
-                "workflow `{name}` has a shell task, which would run as this user; pass --allow-shell to let it"
-            );
+        if !self.allow_shell {
+            refuse_shell_tasks(&project)?;
         }
         let data = data_folder(&self.source.dir, self.data.as_deref());
         let holds_the_project =
@@ -112,7 +99,7 @@ impl Serve {
         let mut stop = stop_on_signal()?;
         let stopped = async move { drop(stop.wait_for(|stop| *stop).await) };
         std::fs::write(data.join(URL_FILE), &url)?;
-        self.announce(out, &host.engine, &project, &url).await?;
+        self.print_banner(out, &host.engine, &project, &url).await?;
 
         if let Some(stamps) = stamps {
             tokio::spawn(crate::watch::follow(
@@ -122,17 +109,12 @@ impl Serve {
                 sandbox.clone(),
             ));
         }
-        // Deliveries are accepted and stored while the runs in hand finish, as a sender may never try again.
+        // Deliveries are accepted and stored while the last runs finish, as a sender may never try again.
         let (close, closing) = watch::channel(false);
         let routes = oncue_web::all(host.engine.clone());
         let server = tokio::spawn(crate::server::serve(listener, routes, open_files.connections, closing));
-        let drained = host
-            .work(
-                Arc::new(Runner::new(sandbox, if self.allow_shell { Shell::Here } else { Shell::Refused })),
-                places,
-                stopped,
-            )
-            .await;
+        let shell = if self.allow_shell { Shell::Here } else { Shell::Refused };
+        let drained = host.work(Arc::new(Runner::new(sandbox, shell)), capacity, stopped).await;
         close.send_replace(true);
         host.engine.stop_waiting();
         tokio::time::timeout(LAST_REQUESTS, server).await.ok();
@@ -141,10 +123,10 @@ impl Serve {
         DONE
     }
 
-    async fn announce(&self, out: Out, engine: &Engine, project: &Project, url: &str) -> Result<()> {
+    async fn print_banner(&self, out: Out, engine: &Engine, project: &Project, url: &str) -> Result<()> {
         let base = format!("{url}{}", project.name().url_prefix());
-        let enabled = || project.endpoints().filter(|endpoint| endpoint.event.enabled);
-        let routes = enabled().map(|Endpoint { path, event, .. }| {
+        let enabled = project.endpoints().filter(|endpoint| endpoint.event.enabled);
+        let routes = enabled.map(|Endpoint { path, event, .. }| {
             let methods: Vec<_> = event.methods.iter().map(ToString::to_string).collect();
             vec![format!("  {}", methods.join(",")), format!("{base}{path}"), event.target()]
         });
@@ -171,31 +153,55 @@ impl Serve {
                 );
             }
         }
-        let sample = (enabled().filter(|endpoint| endpoint.event.trigger.is_some()))
-            .flat_map(|Endpoint { name, .. }| {
-                ["json", "form"]
-                    .map(|ending| (name.clone(), self.source.dir.join(format!("samples/{name}.{ending}"))))
-            })
-            .find(|(_, file)| file.exists());
-        if let Some((name, file)) = sample {
-            let data = self
-                .data
-                .as_deref()
-                .map(|data: &Path| format!(" --data {}", quoted(data)))
-                .unwrap_or_default();
-            let command = format!(
-                "{} send {name} {} --dir {}{data}",
-                program(),
-                quoted(file),
-                quoted(&self.source.dir)
-            );
-            text += &format!(
-                "\nTo send a signed delivery and see its result, run this in another terminal:\n\n  {command}\n"
-            );
+        if let Some(command) = self.sample_command(project) {
+            text += "\nTo send a signed delivery and see its result, run this in another terminal:\n";
+            text += &format!("\n  {command}\n");
         }
         out.show(&json!({"url": url, "project": project.name(), "revision": project.revision}), || text);
         Ok(())
     }
+
+    /// An `oncue send` for the first webhook that starts runs and has a file in samples/.
+    fn sample_command(&self, project: &Project) -> Option<String> {
+        let dir = &self.source.dir;
+        for Endpoint { name, event, .. } in project.endpoints() {
+            if !event.enabled || event.trigger.is_none() {
+                continue;
+            }
+            let files = ["json", "form"].map(|ending| dir.join(format!("samples/{name}.{ending}")));
+            let Some(file) = files.iter().find(|file| file.exists()) else { continue };
+            let mut command = format!("{} send {name} {} --dir {}", program(), quoted(file), quoted(dir));
+            if let Some(data) = &self.data {
+                command += &format!(" --data {}", quoted(data));
+            }
+            return Some(command);
+        }
+        None
+    }
+}
+
+/// A terminal shows the end of every run. A log file gets only warnings and errors.
+fn init_logging() {
+    let is_terminal = std::io::stderr().is_terminal();
+    let level = if is_terminal { tracing::Level::INFO } else { tracing::Level::WARN };
+    let filter = tracing_subscriber::filter::Targets::new().with_target("oncue", level);
+    let log = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_ansi(is_terminal)
+        .with_target(false);
+    tracing_subscriber::registry().with(log).with(filter).init();
+}
+
+fn refuse_shell_tasks(project: &Project) -> Result<()> {
+    for (name, workflow) in project.workflows.iter() {
+        if workflow.states.values().any(|state| state.task.kind() == TaskType::Shell) {
+            bail!(
+                "workflow `{name}` has a shell task, which would run as this user; \
+                 pass --allow-shell to let it"
+            );
+        }
+    }
+    Ok(())
 }
 
 fn url_of(mut address: SocketAddr) -> String {
@@ -205,10 +211,12 @@ fn url_of(mut address: SocketAddr) -> String {
     format!("http://{address}")
 }
 
-/// The first Ctrl-C or SIGTERM drains. A second ends the process, and the next start resumes what was running.
+/// The first Ctrl-C or SIGTERM lets the current runs finish. A second ends the process, and the next start
+/// resumes them.
 fn stop_on_signal() -> Result<watch::Receiver<bool>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    // With a handler, a limit on the size of files fails the write, as a full disk does, and not the process.
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    // With a handler for SIGXFSZ, a write over the limit on file size fails and does not end the process.
     drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
     let (stop, stopping) = watch::channel(false);
     tokio::spawn(async move {
@@ -217,7 +225,8 @@ fn stop_on_signal() -> Result<watch::Receiver<bool>> {
                 _ = interrupt.recv() => {}
                 _ = terminate.recv() => {}
             }
-            if stop.send_replace(true) {
+            let was_stopping = stop.send_replace(true);
+            if was_stopping {
                 std::process::exit(130);
             }
             eprintln!(

@@ -2,14 +2,15 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use clap::Args;
 use oncue_model::Json;
 use serde_json::{Value, json};
 
 use super::{DONE, Exit, exit, runs};
+use crate::destination::Destination;
 use crate::print::{Out, plain};
-use crate::target::Target;
+use crate::{requests, run_text};
 
 #[derive(Args)]
 pub struct Start {
@@ -29,7 +30,7 @@ pub struct Start {
     #[arg(long)]
     wait: bool,
     #[command(flatten)]
-    target: Target,
+    destination: Destination,
 }
 
 fn parameter(text: &str) -> Result<(String, Value)> {
@@ -37,29 +38,6 @@ fn parameter(text: &str) -> Result<(String, Value)> {
     Ok(match name.strip_suffix(':') {
         Some(name) => (name.into(), serde_json::from_str(value).context("what follows `:=` is not JSON")?),
         None => (name.into(), value.into()),
-    })
-}
-
-/// The route that starts `what`. Its name goes into `body` where the route has no place for it.
-pub fn route(what: &str, body: &mut Value) -> Result<String> {
-    let name = what.trim_end_matches(".yaml").trim_end_matches(".yml");
-    Ok(match name.split_once('/').unwrap_or(("workflows", name)) {
-        _ if name.ends_with(".js") => {
-            body["path"] = name.into();
-            "/scripts/run".to_owned()
-        }
-        ("workflows", name) => format!("/workflows/{name}/start"),
-        ("recipes" | "agents", name) if body.get("params").is_some() => {
-            body["recipe"] = name.into();
-            "/processes".to_owned()
-        }
-        ("recipes" | "agents", name) => format!("/agents/{name}/runs"),
-        ("schedules", name) => format!("/schedules/{name}/fire"),
-        _ => {
-            bail!(
-                "`{name}` is not a workflow, a recipe, a schedule or a .js file; for an event, use `oncue send`"
-            )
-        }
     })
 }
 
@@ -74,8 +52,8 @@ impl Start {
             let read = || -> Result<Value> { Ok(Json::parse(&std::fs::read(file)?)?.read()?) };
             body["payload"] = read().with_context(|| format!("cannot read {} as JSON", file.display()))?;
         }
-        let path = route(&self.what, &mut body)?;
-        let client = self.target.client().await?;
+        let path = requests::start_route(&self.what, &mut body)?;
+        let client = self.destination.client().await?;
         let started = client.post(&path, &body).await?;
         if !self.wait {
             let verb = if started["deduplicated"] == true { "The key already started" } else { "Started" };
@@ -83,7 +61,7 @@ impl Start {
             return DONE;
         }
         let (run, events) = runs::fetch(&client, &plain(&started["runId"]), true).await?;
-        out.show(&run, || runs::describe(&run, &events, false));
+        out.show(&run, || run_text::describe(&run, &events, false));
         exit(run["status"] != "failed")
     }
 }

@@ -15,8 +15,8 @@ use serde_json::json;
 
 use super::{Exit, exit};
 use crate::folder::{self, Source};
-use crate::print::{Out, harmless};
-use crate::rehearsal::{self, Outcome};
+use crate::print::{Out, escape_controls};
+use crate::test_runner::{self, TestResult};
 
 #[derive(Args)]
 pub struct Test {
@@ -34,7 +34,7 @@ pub struct Test {
 }
 
 #[derive(Serialize)]
-struct Tested {
+struct TestReport {
     file: String,
     name: String,
     passed: bool,
@@ -43,51 +43,65 @@ struct Tested {
     log: String,
 }
 
-impl Tested {
+impl TestReport {
     fn details(&self) -> String {
         let log =
             if self.log.is_empty() { String::new() } else { format!("\n\n  The run's log:\n{}", self.log) };
         format!("  {}{log}\n", self.differences.join("\n  "))
     }
+
+    fn text(&self) -> String {
+        if self.passed {
+            return format!("ok      {}", self.name);
+        }
+        let file = if self.name == self.file { String::new() } else { format!(" ({})", self.file) };
+        format!("FAILED  {}{file}\n{}", self.name, self.details())
+    }
 }
 
-fn junit(project: &str, results: &[Tested]) -> String {
+fn junit(project: &str, results: &[TestReport]) -> String {
     let failures = results.iter().filter(|result| !result.passed).count();
     let document = html! {
         (PreEscaped(r#"<?xml version="1.0" encoding="UTF-8"?>"#))
         testsuites { testsuite name=(project) tests=(results.len()) failures=(failures) {
             @for result in results {
-                testcase name=(result.name) classname=(result.file) file=(result.file) time=(format!("{:.3}", result.seconds)) {
-                    @if let Some(first) = result.differences.first() { failure message=(first) { (result.details()) } }
+                @let time = format!("{:.3}", result.seconds);
+                testcase name=(result.name) classname=(result.file) file=(result.file) time=(time) {
+                    @if let Some(first) = result.differences.first() {
+                        failure message=(first) { (result.details()) }
+                    }
                 }
             }
         } }
     };
     // XML cannot hold control characters.
-    harmless(&document.into_string())
+    escape_controls(&document.into_string())
 }
 
 impl Test {
     pub async fn run(self, out: Out) -> Exit {
         let sandbox = Arc::new(Sandbox::default());
         let project = self.source.load_valid(&sandbox).await?;
-        let ((scenarios, problems), mut results) = (project.scenarios(), Vec::new());
+        let (scenarios, problems) = project.scenarios();
         ensure!(
             problems.is_empty(),
             "the tests are not valid\n\n{}",
             folder::report(&self.source.dir, &problems)
         );
+        let mut results = Vec::new();
         for (file, scenario) in scenarios {
-            let (name, began) = (scenario.name.clone().unwrap_or_else(|| file.clone()), Instant::now());
+            let name = scenario.name.clone().unwrap_or_else(|| file.clone());
+            let began = Instant::now();
             if self.only.as_ref().is_some_and(|text| !file.contains(text) && !name.contains(text)) {
                 continue;
             }
-            let runner =
-                Runner::new(sandbox.clone(), if self.allow_shell { Shell::Here } else { Shell::Refused });
-            let failed = |error| Outcome { differences: vec![format!("{error:#}")], log: String::new() };
-            let Outcome { differences, log } =
-                rehearsal::play(&project, &scenario, runner).await.unwrap_or_else(failed);
-            let result = Tested {
+            let shell = if self.allow_shell { Shell::Here } else { Shell::Refused };
+            let runner = Runner::new(sandbox.clone(), shell);
+            let TestResult { differences, log } = match test_runner::run(&project, &scenario, runner).await {
+                Ok(result) => result,
+                Err(error) => TestResult { differences: vec![format!("{error:#}")], log: String::new() },
+            };
+            let result = TestReport {
                 file,
                 name,
                 passed: differences.is_empty(),
@@ -95,12 +109,7 @@ impl Test {
                 differences,
                 log,
             };
-            let place =
-                if result.name == result.file { String::new() } else { format!(" ({})", result.file) };
-            out.say(&match result.passed {
-                true => format!("ok      {}", result.name),
-                false => format!("FAILED  {}{place}\n{}", result.name, result.details()),
-            });
+            out.say(&result.text());
             results.push(result);
         }
         ensure!(!results.is_empty(), "there is no such test in {}", self.source.dir.join("tests").display());

@@ -15,8 +15,8 @@ use oncue_engine::ports::Blobs;
 
 use crate::client::{Lazy, failed, lazy};
 
-/// Longer than any function runs.
-fn life() -> Result<PresigningConfig> {
+/// A link lasts longer than any function runs.
+fn link_lifetime() -> Result<PresigningConfig> {
     PresigningConfig::expires_in(Duration::from_secs(1200)).map_err(|error| failed("sign a link", error))
 }
 
@@ -27,13 +27,10 @@ pub struct S3Blobs {
 
 impl S3Blobs {
     pub fn new(config: &Arc<SdkConfig>, bucket: String) -> Self {
-        // An endpoint of one's own has no DNS name for each bucket.
         let build = |config: &SdkConfig| {
-            Client::from_conf(
-                aws_sdk_s3::config::Builder::from(config)
-                    .force_path_style(config.endpoint_url().is_some())
-                    .build(),
-            )
+            // A custom endpoint has no DNS name for each bucket.
+            let path_style = config.endpoint_url().is_some();
+            Client::from_conf(aws_sdk_s3::config::Builder::from(config).force_path_style(path_style).build())
         };
         Self { client: lazy(config, build), bucket }
     }
@@ -48,9 +45,10 @@ impl Blobs for S3Blobs {
 
     async fn get(&self, name: &str) -> Result<Option<Bytes>> {
         match self.client.get_object().bucket(&self.bucket).key(name).send().await {
-            Ok(object) => Ok(Some(
-                object.body.collect().await.map_err(|error| failed("read a blob", error))?.into_bytes(),
-            )),
+            Ok(object) => {
+                let body = object.body.collect().await.map_err(|error| failed("read a blob", error))?;
+                Ok(Some(body.into_bytes()))
+            }
             Err(error) if error.as_service_error().is_some_and(GetObjectError::is_no_such_key) => Ok(None),
             Err(error) => Err(failed("read a blob", error)),
         }
@@ -65,16 +63,15 @@ impl Blobs for S3Blobs {
         let request = self.client.list_objects_v2().bucket(&self.bucket).prefix(format!("{folder}/"));
         let mut pages = request.into_paginator().page_size(50).send();
         while let Some(page) = pages.try_next().await.map_err(|error| failed("list blobs", error))? {
-            try_join_all(
-                page.contents().iter().filter_map(|object| object.key()).map(|name| self.delete(name)),
-            )
-            .await?;
+            let names = page.contents().iter().filter_map(|object| object.key());
+            let deletions: Vec<_> = names.map(|name| self.delete(name)).collect();
+            try_join_all(deletions).await?;
         }
         Ok(())
     }
 
     async fn upload_link(&self, name: &str) -> Result<Option<String>> {
-        let link = self.client.put_object().bucket(&self.bucket).key(name).presigned(life()?).await;
+        let link = self.client.put_object().bucket(&self.bucket).key(name).presigned(link_lifetime()?).await;
         Ok(Some(link.map_err(|error| failed("sign a link", error))?.uri().to_owned()))
     }
 
@@ -86,8 +83,7 @@ impl Blobs for S3Blobs {
             .key(name)
             .response_content_type("application/octet-stream")
             .response_content_disposition(disposition);
-        Ok(Some(
-            request.presigned(life()?).await.map_err(|error| failed("sign a link", error))?.uri().to_owned(),
-        ))
+        let link = request.presigned(link_lifetime()?).await;
+        Ok(Some(link.map_err(|error| failed("sign a link", error))?.uri().to_owned()))
     }
 }

@@ -19,7 +19,10 @@ fn loader(app: &'static str) -> ConfigLoader {
             RetryConfig::standard().with_max_attempts(5).with_initial_backoff(Duration::from_millis(40)),
         )
         .timeout_config(timeouts.build());
-    AppName::new(app).into_iter().fold(loader, ConfigLoader::app_name)
+    match AppName::new(app) {
+        Ok(name) => loader.app_name(name),
+        Err(_) => loader,
+    }
 }
 
 /// With the credentials and region of whoever runs the command.
@@ -43,7 +46,7 @@ pub fn lazy<T: 'static>(config: &Arc<SdkConfig>, build: fn(&SdkConfig) -> T) -> 
 /// The SDK's own text for an error leaves out its cause, and the full one ends in a dump of the response.
 pub fn failed(doing: &str, error: impl std::error::Error) -> Error {
     let text = DisplayErrorContext(error).to_string();
-    let dump = [" (ServiceError(", " (DispatchFailure(", " (TimeoutError(", " (ResponseError("]
-        .map(|start| text.find(start));
-    Error::unavailable(doing, &text[..dump.into_iter().flatten().min().unwrap_or(text.len())])
+    let dump_markers = [" (ServiceError(", " (DispatchFailure(", " (TimeoutError(", " (ResponseError("];
+    let dump_start = dump_markers.into_iter().filter_map(|marker| text.find(marker)).min();
+    Error::unavailable(doing, &text[..dump_start.unwrap_or(text.len())])
 }

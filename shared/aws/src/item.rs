@@ -1,4 +1,12 @@
 //! An item as DynamoDB's attributes. The names are short because they are billed.
+//!
+//! | Attribute | Holds |
+//! |---|---|
+//! | `pk`, `sk` | The key: partition and sort |
+//! | `v`, `b` | The version and the data |
+//! | `x` | When it expires, in seconds |
+//! | `dp`, `d` | In the index `due`: the shard, and the due time in milliseconds |
+//! | `lp`, `ls`, `lb` | In the index `list`: the list with its shard, the position and the labels |
 
 use std::collections::HashMap;
 
@@ -10,7 +18,7 @@ use oncue_model::Time;
 
 pub type Attributes = HashMap<String, AttributeValue>;
 
-/// A partition takes 1,000 write units a second, so indexes that every run writes to are spread.
+/// A partition takes 1,000 write units a second, so indexes that every run writes to are sharded.
 /// Stored items depend on these numbers: they may grow, but never shrink.
 pub const DUE_SHARDS: u32 = 32;
 pub const LIST_SHARDS: u32 = 16;
@@ -24,8 +32,8 @@ pub fn key_attributes(key: &Key) -> Attributes {
 }
 
 pub fn attributes(item: Item) -> Attributes {
-    let (mut attributes, shard) =
-        (key_attributes(&item.key), digest(&[&item.key.partition, &item.key.sort]) as u32);
+    let shard = digest(&[&item.key.partition, &item.key.sort]) as u32;
+    let mut attributes = key_attributes(&item.key);
     let mut set = |name: &str, value| attributes.insert(name.into(), value);
     set("v", N(item.version.to_string()));
     set("b", B(Blob::new(item.data)));
@@ -52,19 +60,18 @@ fn number<T: std::str::FromStr>(attributes: &Attributes, name: &str) -> Option<T
     attributes.get(name)?.as_n().ok()?.parse().ok()
 }
 
-fn foreign() -> Error {
+fn foreign_item() -> Error {
     Error::Unreadable("the table holds an item that oncue did not write".into())
 }
 
 pub fn key(attributes: &Attributes) -> Result<Key> {
-    text(attributes, "pk")
-        .zip(text(attributes, "sk"))
-        .map(|(partition, sort)| Key { partition, sort })
-        .ok_or_else(foreign)
+    let partition = text(attributes, "pk").ok_or_else(foreign_item)?;
+    let sort = text(attributes, "sk").ok_or_else(foreign_item)?;
+    Ok(Key { partition, sort })
 }
 
 pub fn item(mut attributes: Attributes) -> Result<Item> {
-    let Some(B(data)) = attributes.remove("b") else { return Err(foreign()) };
+    let Some(B(data)) = attributes.remove("b") else { return Err(foreign_item()) };
     let listing = || {
         let list = text(&attributes, "lp")?.rsplit_once('#')?.0.to_owned();
         Some(Listing { list, position: text(&attributes, "ls")?, labels: text(&attributes, "lb")? })
@@ -76,7 +83,7 @@ pub fn item(mut attributes: Attributes) -> Result<Item> {
     };
     Ok(Item {
         key: key(&attributes)?,
-        version: number(&attributes, "v").ok_or_else(foreign)?,
+        version: number(&attributes, "v").ok_or_else(foreign_item)?,
         data: data.into_inner().into(),
         index,
     })

@@ -15,6 +15,7 @@ use oncue_engine::subject::Subject;
 use oncue_engine::worker::{Shift, Worker};
 use oncue_model::{Json, Time, json};
 use serde::{Deserialize, Serialize};
+use tracing_subscriber::prelude::*;
 
 use crate::client::function_config;
 use crate::{Stack, metrics};
@@ -24,15 +25,16 @@ pub const WORKER: &str = "oncue-worker";
 
 /// Sets up logging, and gives the engine of the stack that this function is part of.
 pub async fn engine(function: &'static str) -> Result<Arc<Engine>, Error> {
-    use tracing_subscriber::prelude::*;
-    let ours = tracing_subscriber::filter::Targets::new()
+    let filter = tracing_subscriber::filter::Targets::new()
         .with_target("oncue", tracing::Level::WARN)
         .with_default(tracing::Level::ERROR);
     tracing_subscriber::registry()
         .with(tracing_subscriber::fmt::layer().json().flatten_event(true).with_span_list(false))
-        .with(ours)
+        .with(filter)
         .init();
-    Ok(Stack::from_environment()?.engine(&Arc::new(function_config(function).await), function == WORKER))
+    let stack = Stack::from_environment()?;
+    let config = Arc::new(function_config(function).await);
+    Ok(stack.engine(&config, function == WORKER))
 }
 
 fn shift(context: &Context) -> Shift {
@@ -91,15 +93,16 @@ struct Failure {
     item_identifier: String,
 }
 
-/// Works on `places` messages at a time, so that a slow run does not hold up the rest. Only those that fail come back.
-pub async fn work_batch(worker: &Worker, batch: Batch, places: usize, shift: &Shift) -> BatchReply {
+/// Works on `capacity` messages at a time, so that a slow run does not hold up the rest.
+/// The reply lists those that have failed, which SQS delivers again.
+pub async fn work_batch(worker: &Worker, batch: Batch, capacity: usize, shift: &Shift) -> BatchReply {
     let handle = async |message: Message| {
         let error = worker.handle(&message.body, shift).await.err()?;
         tracing::error!(id = message.message_id, %error, "a message goes back to the queue");
         Some(Failure { item_identifier: message.message_id })
     };
     let results: Vec<_> =
-        futures_util::stream::iter(batch.records).map(&handle).buffer_unordered(places).collect().await;
+        futures_util::stream::iter(batch.records).map(&handle).buffer_unordered(capacity).collect().await;
     BatchReply { batch_item_failures: results.into_iter().flatten().collect() }
 }
 
@@ -108,12 +111,12 @@ pub fn setting(name: &str) -> Result<usize, Error> {
     Ok(std::env::var(name).map_err(|error| format!("{name}: {error}"))?.parse()?)
 }
 
-/// As one of at most `workers`, each with `places` for runs.
-pub async fn serve_queue(worker: Worker, places: usize, workers: usize) -> Result<(), Error> {
+/// Handles batches from SQS, as one of at most `workers` instances that each execute `capacity` runs at once.
+pub async fn serve_queue(worker: Worker, capacity: usize, workers: usize) -> Result<(), Error> {
     let handle = async |event: LambdaEvent<Batch>| {
         let seat = Seat::among(workers, &worker.engine);
         let shift = shift(&event.context).on(seat.clone());
-        let reply = seat.occupy(&worker.engine, work_batch(&worker, event.payload, places, &shift)).await;
+        let reply = seat.occupy(&worker.engine, work_batch(&worker, event.payload, capacity, &shift)).await;
         metrics::publish(&worker.engine);
         Ok::<_, Error>(reply)
     };
@@ -124,18 +127,20 @@ pub async fn serve_queue(worker: Worker, places: usize, workers: usize) -> Resul
 pub async fn wake(engine: &Engine, event: &Json, shift: &Shift) -> oncue_engine::Result<Json> {
     if json::at(event.raw(), &["sweep"]).is_some() {
         let swept = engine.sweep(shift).await?;
-        // As the function's error, it sets off an alarm.
-        let failure =
-            oncue_engine::Error::Unavailable(format!("the sweep could not tend {} items", swept.failed));
-        return if swept.failed == 0 { Ok(Json::of(&swept)) } else { Err(failure) };
+        if swept.failed > 0 {
+            // The function fails, which sets off an alarm.
+            let message = format!("the sweep could not tend {} items", swept.failed);
+            return Err(oncue_engine::Error::Unavailable(message));
+        }
+        return Ok(Json::of(&swept));
     }
-    // A rule that `apply` made vouches for itself. One from elsewhere only wakes the schedule.
+    // A rule that `apply` made sends its subject under `ownRule`, and its event shows that it is enabled.
+    // The same subject from any other rule only wakes the schedule, as the sweep would.
     let own = json::at(event.raw(), &["ownRule"]);
     if let Ok(Subject::Schedule { schedule, .. }) = serde_json::from_str(own.unwrap_or(event.raw()).get()) {
-        return engine
-            .tick(&schedule, if own.is_some() { Waker::Rule } else { Waker::Sweep })
-            .await
-            .map(|()| Json::empty_object());
+        let waker = if own.is_some() { Waker::Rule } else { Waker::Sweep };
+        engine.tick(&schedule, waker).await?;
+        return Ok(Json::empty_object());
     }
     let schedules = engine.on_rule_event(event).await?;
     if schedules == 0 {
@@ -146,8 +151,8 @@ pub async fn wake(engine: &Engine, event: &Json, shift: &Shift) -> oncue_engine:
 
 pub async fn serve_rules(engine: Arc<Engine>) -> Result<(), Error> {
     let handle = async |event: LambdaEvent<Json>| -> Result<Json, Error> {
-        let reply =
-            wake(&engine, &Json::parse(event.payload.text().as_bytes())?, &shift(&event.context)).await;
+        let payload = Json::parse(event.payload.text().as_bytes())?;
+        let reply = wake(&engine, &payload, &shift(&event.context)).await;
         metrics::publish(&engine);
         Ok(reply?)
     };

@@ -27,10 +27,11 @@ impl Queue for SqsQueue {
     async fn send(&self, message: Message, delay: Duration) -> Result<()> {
         let seconds = delay.as_secs_f64().ceil() as i32;
         // On a standard queue, a group that has many messages in flight gives way to the others.
-        let turn = if message.is_wake_up { "woken" } else { "new" };
-        let group = message
-            .lane
-            .map_or("bookkeeping".into(), |lane| format!("{:x}-{:x}-{turn}", lane.project, lane.trigger));
+        let kind = if message.is_wake_up { "woken" } else { "new" };
+        let group = match message.lane {
+            Some(lane) => format!("{:x}-{:x}-{kind}", lane.project, lane.trigger),
+            None => "bookkeeping".to_owned(),
+        };
         let request = self
             .client
             .send_message()

@@ -41,12 +41,13 @@ impl EventBridgeRules {
     }
 
     /// A rule is ours only if its description starts with this. The schedule's name follows.
-    fn mark(&self, project: &Name) -> String {
+    fn description_prefix(&self, project: &Name) -> String {
         format!("Disable this rule to pause the oncue schedule {}/{project}/", self.stack)
     }
 
     async fn list(&self, prefix: Option<String>) -> Result<Vec<types::Rule>> {
-        let (mut rules, mut token) = (Vec::new(), None);
+        let mut rules = Vec::new();
+        let mut token = None;
         loop {
             let request =
                 self.client.list_rules().set_name_prefix(prefix.clone()).set_next_token(token).limit(100);
@@ -68,9 +69,12 @@ impl EventBridgeRules {
         }
     }
 
+    /// The name may start with that of a bus, and a `/`.
     async fn describe(&self, name: &str) -> Result<Option<DescribeRuleOutput>> {
-        let (bus, name) =
-            name.rsplit_once('/').map_or((None, name), |(bus, name)| (Some(bus.to_owned()), name));
+        let (bus, name) = match name.rsplit_once('/') {
+            Some((bus, name)) => (Some(bus.to_owned()), name),
+            None => (None, name),
+        };
         match self.client.describe_rule().name(name).set_event_bus_name(bus).send().await {
             Err(error) if is_absent(&error) => Ok(None),
             reply => reply.map(Some).map_err(|error| failed(&format!("read the rule {name}"), error)),
@@ -101,9 +105,9 @@ impl Rules for EventBridgeRules {
     }
 
     async fn owned(&self, project: &Name) -> Result<Vec<Rule>> {
-        let mark = self.mark(project);
+        let description_prefix = self.description_prefix(project);
         let ours = self.list(Some(self.prefix(project))).await?.into_iter().filter_map(|rule| {
-            let schedule = rule.description.as_deref()?.strip_prefix(&mark)?.parse().ok()?;
+            let schedule = rule.description.as_deref()?.strip_prefix(&description_prefix)?.parse().ok()?;
             Some(self.with_message(rule, schedule))
         });
         stream::iter(ours.collect::<Vec<_>>()).buffered(8).try_collect().await
@@ -116,8 +120,12 @@ impl Rules for EventBridgeRules {
     async fn put(&self, project: &Name, rule: &Rule) -> Result<bool> {
         let doing = format!("write the rule {}", rule.name);
         // PutRule resets whatever it is not told, so the state is always given.
-        let request = (self.client.put_rule().name(&rule.name).schedule_expression(&rule.expression))
-            .description(self.mark(project) + &rule.schedule)
+        let request = self
+            .client
+            .put_rule()
+            .name(&rule.name)
+            .schedule_expression(&rule.expression)
+            .description(self.description_prefix(project) + &rule.schedule)
             .state(if rule.enabled { RuleState::Enabled } else { RuleState::Disabled });
         match request.send().await {
             Err(error) if error.code() == Some("LimitExceededException") => return Ok(false),
@@ -165,24 +173,21 @@ impl Rules for EventBridgeRules {
         };
         let request = self.client.put_events().set_entries(Some(names.iter().map(entry).collect()));
         let reply = request.send().await.map_err(|error| failed("publish an event", error))?;
-        reply
-            .entries()
-            .iter()
-            .find_map(|entry| entry.error_code())
-            .map_or(Ok(()), |code| Err(Error::unavailable("publish an event", code)))
+        match reply.entries().iter().find_map(|entry| entry.error_code()) {
+            Some(code) => Err(Error::unavailable("publish an event", code)),
+            None => Ok(()),
+        }
     }
 
     async fn matches(&self, name: &str, event: &Json) -> Result<bool> {
         let enabled = self.describe(name).await?.filter(|rule| rule.state != Some(RuleState::Disabled));
-        let Some(pattern) = enabled.and_then(|rule| rule.event_pattern).filter(|pattern| !pattern.is_empty())
-        else {
+        let pattern = enabled.and_then(|rule| rule.event_pattern).unwrap_or_default();
+        if pattern.is_empty() {
             return Ok(false);
-        };
+        }
         let request = self.client.test_event_pattern().event_pattern(pattern).event(event.text());
-        Ok(request
-            .send()
-            .await
-            .map_err(|error| failed(&format!("try the pattern of the rule {name}"), error))?
-            .result)
+        let doing = format!("try the pattern of the rule {name}");
+        let reply = request.send().await.map_err(|error| failed(&doing, error))?;
+        Ok(reply.result)
     }
 }

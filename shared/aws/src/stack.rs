@@ -38,7 +38,7 @@ impl Stack {
             table: variable("ONCUE_TABLE")?,
             bucket: variable("ONCUE_BUCKET")?,
             queue_url: variable("ONCUE_QUEUE_URL")?,
-            // Only workers make rules, so only they are told.
+            // Only workers make rules, so only they have this variable.
             cron_arn: variable("ONCUE_CRON_ARN").unwrap_or_default(),
             url: variable("ONCUE_URL").unwrap_or_default(),
         })
@@ -68,15 +68,13 @@ impl Stack {
             clock: Arc::new(System),
             entropy: Arc::new(System),
         };
-        let engine = Engine::new(
-            ports,
-            Tuning {
-                revision_ttl: REVISION_TTL,
-                secret_ttl: SECRET_TTL,
-                documents,
-                patience: oncue_engine::lifecycle::LEASE,
-            },
-        );
+        let tuning = Tuning {
+            revision_ttl: REVISION_TTL,
+            secret_ttl: SECRET_TTL,
+            documents,
+            patience: oncue_engine::lifecycle::LEASE,
+        };
+        let engine = Engine::new(ports, tuning);
         engine.base_url.get_or_init(|| self.url.clone());
         Arc::new(engine)
     }

@@ -23,14 +23,14 @@ impl FileBlobs {
         Self { root }
     }
 
-    /// A file that is not there counts as `T`'s default.
+    /// Runs `work` on the blob's path, on a blocking thread. If the file is not there, gives `T`'s default.
     async fn at<T>(&self, name: &str, work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static) -> Result<T>
     where
         T: Default + Send + 'static,
     {
         let path = self.root.join(name);
-        match tokio::task::spawn_blocking(move || work(&path)).await.unwrap_or_else(|error| Err(error.into()))
-        {
+        let joined = tokio::task::spawn_blocking(move || work(&path)).await;
+        match joined.unwrap_or_else(|error| Err(error.into())) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(T::default()),
             result => result.map_err(|error| Error::unavailable("use the data folder", error)),
         }
@@ -40,10 +40,11 @@ impl FileBlobs {
 /// Replaces the file as a whole, readable by its owner alone, and durably.
 pub(crate) fn write_file(path: &Path, data: &[u8]) -> io::Result<()> {
     let path = std::path::absolute(path)?;
-    write_file_by_way_of(path.parent().ok_or(io::ErrorKind::InvalidInput)?, &path, data)
+    write_file_via(path.parent().ok_or(io::ErrorKind::InvalidInput)?, &path, data)
 }
 
-fn write_file_by_way_of(scratch: &Path, path: &Path, data: &[u8]) -> io::Result<()> {
+/// Writes a temporary file in the folder `scratch`, and renames it to `path`.
+fn write_file_via(scratch: &Path, path: &Path, data: &[u8]) -> io::Result<()> {
     let path = std::path::absolute(path)?;
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     let new_folders = folder.ancestors().take_while(|folder| !folder.exists()).count();
@@ -53,12 +54,16 @@ fn write_file_by_way_of(scratch: &Path, path: &Path, data: &[u8]) -> io::Result<
     file.write_all(data)?;
     file.as_file().sync_data()?;
     file.persist(&path)?;
-    // A file lasts only if the entry of each folder that leads to it does. Another writer may have just made one.
-    folder.ancestors().take(new_folders.max(2) + 1).try_for_each(|folder| match File::open(folder) {
-        // A folder above the data folder may be closed to this user.
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
-        opened => opened?.sync_all(),
-    })
+    // A file is durable only once each folder that leads to it is synced. At least three are, since another
+    // writer may have just made them and not synced them yet.
+    for folder in folder.ancestors().take(new_folders.max(2) + 1) {
+        match File::open(folder) {
+            // A folder above the data folder may be closed to this user.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
+            opened => opened?.sync_all()?,
+        }
+    }
+    Ok(())
 }
 
 #[async_trait]
@@ -66,7 +71,8 @@ impl Blobs for FileBlobs {
     async fn put(&self, name: &str, data: Bytes) -> Result<()> {
         let scratch = self.root.join(UNFINISHED);
         self.at(name, move |path| {
-            write_file_by_way_of(&scratch, path, &data).map_err(|error| io::Error::other(error.to_string()))
+            // The error's kind is dropped, or `at` would take a `NotFound` for success.
+            write_file_via(&scratch, path, &data).map_err(|error| io::Error::other(error.to_string()))
         })
         .await
     }

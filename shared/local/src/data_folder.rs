@@ -37,8 +37,10 @@ impl DataFolder {
             TryLockError::Error(error) => failed(error),
         })?;
         let folder = Self { path: path.to_owned(), _lock: lock };
-        folder.format()?.map_or(Ok(()), require_format)?;
-        folder.close_to_others().map_err(failed)?;
+        if let Some(format) = folder.format()? {
+            require_format(format)?;
+        }
+        folder.restrict_to_owner().map_err(failed)?;
         Ok(folder)
     }
 
@@ -53,12 +55,14 @@ impl DataFolder {
     fn format(&self) -> Result<Option<u8>> {
         match fs::read_to_string(self.path.join(FORMAT_FILE)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            text => Ok(Some(text.map_err(|error| failed(&self.path, error))?.trim().parse().unwrap_or(0))),
+            Err(error) => Err(failed(&self.path, error)),
+            Ok(text) => Ok(Some(text.trim().parse().unwrap_or(0))),
         }
     }
 
-    /// Comes before the first write, after which an earlier version could not read the folder.
-    pub fn take_present_format(&self) -> Result<()> {
+    /// Records this version's format. Call it before the first write, so that an earlier version refuses the
+    /// folder and does not misread it.
+    pub fn upgrade_format(&self) -> Result<()> {
         if self.format()? == Some(FORMAT) {
             return Ok(());
         }
@@ -66,8 +70,9 @@ impl DataFolder {
             .map_err(|error| failed(&self.path, error))
     }
 
-    /// A folder that also holds other things, or is somebody else's, keeps its mode. What is inside is closed in any case.
-    fn close_to_others(&self) -> io::Result<()> {
+    /// The store and the blobs are always restricted. The folder itself keeps its mode if it also holds other
+    /// things, or is somebody else's.
+    fn restrict_to_owner(&self) -> io::Result<()> {
         let names =
             fs::read_dir(&self.path)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
         if names.iter().all(|name| OWN_ENTRIES.iter().any(|own| name == own)) {

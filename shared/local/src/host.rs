@@ -29,7 +29,7 @@ impl Host {
     pub async fn open(project_folder: &Path, data: &Path) -> Result<Self> {
         let folder = DataFolder::open(data)?;
         let store = Arc::new(EmbeddedStore::open(&folder.store())?);
-        folder.take_present_format()?;
+        folder.upgrade_format()?;
         let queue = Arc::new(MemoryQueue::default());
         let secrets = EnvSecrets::new(project_folder, data);
         secrets.default_admin_token(&System::token()).await?;
@@ -54,18 +54,18 @@ impl Host {
         Ok(Self { engine, store, queue, _folder: folder })
     }
 
-    /// Executes runs, `places` at a time, until `stop`. Then it finishes those in hand.
+    /// Executes runs, `capacity` at a time, until `stop`. Then it finishes those in flight.
     pub async fn work(
         &self,
         executor: Arc<dyn Executor>,
-        places: usize,
+        capacity: usize,
         stop: impl Future<Output = ()>,
     ) -> Result<()> {
         let worker = Arc::new(Worker { engine: self.engine.clone(), executor });
         let shift = Shift::default();
         let take_messages = async {
             loop {
-                let message = self.queue.receive(Places::new(places)).await;
+                let message = self.queue.receive(Places::new(capacity)).await;
                 let worker = worker.clone();
                 let shift = shift.clone();
                 tokio::spawn(async move {

@@ -1,8 +1,8 @@
 //! Checking fjall's journals before it opens them.
 //!
 //! fjall cuts a journal off at the first entry that it cannot read, however much follows, and will not start
-//! if a commit's checksum is wrong, even the last one's. Each commit is synced before the next is written, so a
-//! power cut can tear only the last, which nobody was told of. Damage anywhere else is loss.
+//! if a commit's checksum is wrong, even the last one's. Each commit is synced before the next is written, so
+//! a power cut can tear only the last, which was never acknowledged. Damage anywhere else loses data.
 
 use std::fs::{self, OpenOptions};
 use std::io;
@@ -77,19 +77,18 @@ fn state(journal: &[u8]) -> State {
     if is_blank(rest) {
         return State::Whole;
     }
-    let trailers = memmem::find_iter(rest, TRAILER).map(|at| at + TRAILER.len());
-    let first_end =
-        trailers.into_iter().find(|end| end.checked_sub(END_BYTES).is_some_and(|tag| rest[tag] == END));
-    match first_end {
-        Some(end) if !is_blank(&rest[end..]) => State::DamagedAt(offset),
-        // The damage may have taken the end of one commit, and left the next whole.
-        Some(end)
-            if memchr::memchr_iter(START, &rest[..end])
-                .any(|start| after_commit(&rest[start..]).is_some()) =>
-        {
-            State::DamagedAt(offset)
-        }
-        _ => State::TornAt(offset),
+    let mut trailer_ends = memmem::find_iter(rest, TRAILER).map(|at| at + TRAILER.len());
+    let first_end = trailer_ends.find(|end| end.checked_sub(END_BYTES).is_some_and(|tag| rest[tag] == END));
+    let Some(end) = first_end else { return State::TornAt(offset) };
+    if !is_blank(&rest[end..]) {
+        return State::DamagedAt(offset);
+    }
+    // The damage may have taken the end of one commit, and left the next whole.
+    let mut starts = memchr::memchr_iter(START, &rest[..end]);
+    if starts.any(|start| after_commit(&rest[start..]).is_some()) {
+        State::DamagedAt(offset)
+    } else {
+        State::TornAt(offset)
     }
 }
 
@@ -100,7 +99,9 @@ fn journals(folder: &Path) -> io::Result<Vec<PathBuf>> {
         let path = entry?.path();
         let number =
             path.file_name().and_then(|name| name.to_str()?.strip_suffix(".jnl")?.parse::<u64>().ok());
-        numbered.extend(number.map(|number| (number, path)));
+        if let Some(number) = number {
+            numbered.push((number, path));
+        }
     }
     numbered.sort();
     Ok(numbered.into_iter().map(|(_, path)| path).collect())
@@ -114,15 +115,18 @@ pub fn check(folder: &Path) -> Result<()> {
         match state(&fs::read(path).map_err(failed)?) {
             State::Whole => {}
             State::TornAt(offset) if Some(path) == journals.last() => {
-                tracing::warn!(file = %path.display(), "the last commit was cut short, as by a power cut, and is dropped");
+                tracing::warn!(
+                    file = %path.display(),
+                    "the last commit was cut short, as by a power cut, and is dropped"
+                );
                 let file = OpenOptions::new().write(true).open(path).map_err(failed)?;
                 file.set_len(offset as u64).and_then(|()| file.sync_all()).map_err(failed)?;
             }
             State::TornAt(offset) | State::DamagedAt(offset) => {
                 return Err(Error::Unreadable(format!(
-                    "{file} is damaged at byte {offset}, and holds later writes. Nothing has been changed. Restore the data \
-                     folder from a backup. Without one, copy the folder, and then give up the writes from there on with \
-                     `truncate -s {offset}` on that file",
+                    "{file} is damaged at byte {offset}, and holds later writes. Nothing has been changed. \
+                     Restore the data folder from a backup. Without one, copy the folder, and then give up \
+                     the writes from there on with `truncate -s {offset}` on that file",
                     file = path.display()
                 )));
             }

@@ -10,7 +10,7 @@ use oncue_engine::ports::{Blobs, Expect, Item, Key, ListQuery, Page, Store, Writ
 use oncue_model::Time;
 use parking_lot::Mutex;
 
-/// Is shown an item before and after each write.
+/// Called at each write, with the item as it was before and as it is after.
 pub type Observer = Box<dyn Fn(Option<&Item>, Option<&Item>) + Send + Sync>;
 
 #[derive(Default)]
@@ -22,17 +22,24 @@ pub struct MemoryStore {
 
 impl MemoryStore {
     fn write(&self, key: &Key, after: Option<Item>, expect: Expect) -> Write {
-        let (mut items, mut due) = (self.items.lock(), self.due.lock());
+        let mut items = self.items.lock();
+        let mut due = self.due.lock();
         if !expect.is_met_by(items.get(key)) {
             return Write::Conflict(items.get(key).cloned());
         }
         let before = items.remove(key);
-        self.observer.lock().iter().for_each(|observe| observe(before.as_ref(), after.as_ref()));
+        if let Some(observe) = &*self.observer.lock() {
+            observe(before.as_ref(), after.as_ref());
+        }
         if let Some(at) = before.and_then(|item| item.index.due) {
             due.remove(&(at, key.clone()));
         }
-        due.extend(after.as_ref().and_then(|item| Some((item.index.due?, key.clone()))));
-        items.extend(after.map(|item| (key.clone(), item)));
+        if let Some(item) = after {
+            if let Some(at) = item.index.due {
+                due.insert((at, key.clone()));
+            }
+            items.insert(key.clone(), item);
+        }
         Write::Done
     }
 
@@ -45,7 +52,9 @@ impl MemoryStore {
         let has_expired = |item: &&Item| item.index.expires.is_some_and(|expires| expires <= time);
         let expired: Vec<_> =
             self.items.lock().values().filter(has_expired).map(|item| item.key.clone()).collect();
-        expired.iter().for_each(|key| drop(self.write(key, None, Expect::Anything)));
+        for key in &expired {
+            self.write(key, None, Expect::Anything);
+        }
     }
 }
 
@@ -78,14 +87,18 @@ impl Store for MemoryStore {
 
     async fn list(&self, query: &ListQuery) -> Result<Page<Item>> {
         let items = self.items.lock();
-        let listed =
-            items.values().filter(|item| !query.only_due || item.index.due.is_some()).filter_map(|item| {
-                let listing = item.index.listing.as_ref().filter(|listing| listing.list == query.list)?;
-                let matches = query.labels.iter().all(|label| listing.labels.contains(label));
-                (matches && (&query.from..&query.before).contains(&&listing.position))
-                    .then_some((&listing.position, item))
-            });
-        let page: Vec<_> = listed.collect::<BTreeMap<_, _>>().into_iter().rev().take(query.limit).collect();
+        let mut by_position = BTreeMap::new();
+        for item in items.values() {
+            let Some(listing) = &item.index.listing else { continue };
+            let is_match = listing.list == query.list
+                && (!query.only_due || item.index.due.is_some())
+                && (&query.from..&query.before).contains(&&listing.position)
+                && query.labels.iter().all(|label| listing.labels.contains(label));
+            if is_match {
+                by_position.insert(&listing.position, item);
+            }
+        }
+        let page: Vec<_> = by_position.into_iter().rev().take(query.limit).collect();
         let next = page.get(query.limit - 1).map(|(position, _)| position.to_string());
         Ok(Page { items: page.into_iter().map(|(_, item)| item.clone()).collect(), next })
     }

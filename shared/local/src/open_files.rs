@@ -2,7 +2,7 @@
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-/// More would serve nothing, and the commands that inherit the limit may walk through all of it.
+/// A higher limit has no use here, and slows the commands that inherit it and loop over every descriptor.
 const WANTED: u64 = 65_536;
 /// The listener, the journal, logs, and files that are open for a moment.
 const OTHERS: usize = 48;
@@ -10,6 +10,7 @@ const OTHERS: usize = 48;
 const PER_RUN: usize = 6;
 const MOST_CONNECTIONS: usize = 4096;
 
+/// How many of the store's tables, of HTTP connections and of executing runs there may be at once.
 #[derive(Clone, Copy, Debug)]
 pub struct OpenFiles {
     pub tables: usize,
@@ -30,6 +31,7 @@ impl OpenFiles {
         let tables = (limit / 16).clamp(10, 900);
         let rest = limit.saturating_sub(tables + OTHERS);
         let connections = (rest / 3).clamp(1, MOST_CONNECTIONS);
-        Self { tables, connections, runs: (rest.saturating_sub(connections) / PER_RUN).max(1) }
+        let runs = (rest.saturating_sub(connections) / PER_RUN).max(1);
+        Self { tables, connections, runs }
     }
 }

@@ -1,4 +1,4 @@
-//! A queue in memory, which shares a host's places fairly among lanes.
+//! A queue in memory, which shares a host's capacity fairly among lanes.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::sync::Arc;
@@ -12,16 +12,18 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-/// Messages without a lane take no place, and this many are handled at once.
-const BOOKKEEPERS: usize = 16;
+/// Messages without a lane are bookkeeping. They take none of the host's slots, and have this many of their
+/// own.
+const BOOKKEEPING_CAPACITY: usize = 16;
 
 #[derive(Default)]
 struct LaneState {
     new: VecDeque<String>,
     wake_ups: VecDeque<String>,
     last_was_a_wake_up: bool,
-    in_hand: usize,
-    last_turn: u64,
+    in_flight: usize,
+    /// The value of [`Messages::served`] when this lane was last served.
+    last_served: u64,
 }
 
 impl LaneState {
@@ -29,6 +31,7 @@ impl LaneState {
         self.new.is_empty() && self.wake_ups.is_empty()
     }
 
+    /// Alternates between wake-ups and new work, so that neither starves the other.
     fn pop(&mut self) -> Option<String> {
         self.last_was_a_wake_up =
             !self.wake_ups.is_empty() && (!self.last_was_a_wake_up || self.new.is_empty());
@@ -39,11 +42,12 @@ impl LaneState {
 #[derive(Default)]
 struct Messages {
     lanes: BTreeMap<Option<Lane>, LaneState>,
-    /// The bodies that wait in a lane. The sweep's reminders of a backlog add nothing to it.
+    /// The bodies that wait in each lane. The sweep sends a backlog's messages again, and those are dropped.
     ready: HashSet<(Option<Lane>, String)>,
     delayed: BTreeSet<(Instant, Message)>,
-    places_taken: usize,
-    turns: u64,
+    slots_taken: usize,
+    /// How many messages have been received.
+    served: u64,
 }
 
 impl Messages {
@@ -54,25 +58,25 @@ impl Messages {
         }
     }
 
-    /// The turn goes to the lane that has the fewest places and, among those, has waited longest.
-    fn pop(&mut self, places: Places) -> Option<(Option<Lane>, String)> {
+    /// Serves the lane that has the fewest messages in flight and, among those, has waited longest.
+    fn pop(&mut self, capacity: Places) -> Option<(Option<Lane>, String)> {
         let now = Instant::now();
         while self.delayed.first().is_some_and(|(at, _)| *at <= now) {
             let (_, message) = self.delayed.pop_first()?;
             self.push(message);
         }
         let has_room = |lane: &Option<Lane>, state: &LaneState| match lane {
-            Some(_) => places.admit(self.places_taken, state.in_hand),
-            None => state.in_hand < BOOKKEEPERS,
+            Some(_) => capacity.admit(self.slots_taken, state.in_flight),
+            None => state.in_flight < BOOKKEEPING_CAPACITY,
         };
         let waiting =
             self.lanes.iter_mut().filter(|(lane, state)| !state.is_empty() && has_room(lane, state));
-        let (lane, state) = waiting.min_by_key(|(_, state)| (state.in_hand, state.last_turn))?;
+        let (lane, state) = waiting.min_by_key(|(_, state)| (state.in_flight, state.last_served))?;
         let message = (*lane, state.pop()?);
-        self.turns += 1;
-        state.last_turn = self.turns;
-        state.in_hand += 1;
-        self.places_taken += usize::from(lane.is_some());
+        self.served += 1;
+        state.last_served = self.served;
+        state.in_flight += 1;
+        self.slots_taken += usize::from(lane.is_some());
         self.ready.remove(&message);
         Some(message)
     }
@@ -88,7 +92,7 @@ struct Shared {
 #[derive(Default)]
 pub struct MemoryQueue(Arc<Shared>);
 
-/// A message that is being handled. It keeps its place until it is dropped.
+/// A message that is being handled. It keeps its slot until it is dropped.
 pub struct Received {
     pub body: String,
     lane: Option<Lane>,
@@ -98,10 +102,10 @@ pub struct Received {
 impl Drop for Received {
     fn drop(&mut self) {
         let mut messages = self.queue.messages.lock();
-        messages.places_taken -= usize::from(self.lane.is_some());
+        messages.slots_taken -= usize::from(self.lane.is_some());
         if let Some(state) = messages.lanes.get_mut(&self.lane) {
-            state.in_hand -= 1;
-            if state.in_hand == 0 && state.is_empty() {
+            state.in_flight -= 1;
+            if state.in_flight == 0 && state.is_empty() {
                 messages.lanes.remove(&self.lane);
             }
         }
@@ -111,17 +115,19 @@ impl Drop for Received {
 
 impl MemoryQueue {
     /// The next message for which there is room.
-    pub async fn receive(&self, places: Places) -> Received {
+    pub async fn receive(&self, capacity: Places) -> Received {
         loop {
             let next_timer = {
                 let mut messages = self.0.messages.lock();
-                if let Some((lane, body)) = messages.pop(places) {
+                if let Some((lane, body)) = messages.pop(capacity) {
                     return Received { body, lane, queue: self.0.clone() };
                 }
                 messages.delayed.first().map(|(at, _)| *at)
             };
             match next_timer {
-                Some(at) => drop(tokio::time::timeout_at(at, self.0.changed.notified()).await),
+                Some(at) => {
+                    tokio::time::timeout_at(at, self.0.changed.notified()).await.ok();
+                }
                 None => self.0.changed.notified().await,
             }
         }
@@ -129,7 +135,7 @@ impl MemoryQueue {
 
     /// Returns once no message is being handled.
     pub async fn all_handled(&self) {
-        while self.0.messages.lock().lanes.values().any(|lane| lane.in_hand > 0) {
+        while self.0.messages.lock().lanes.values().any(|lane| lane.in_flight > 0) {
             self.0.changed.notified().await;
         }
     }

@@ -1,12 +1,14 @@
 //! Secrets from the environment, or else from the project's `.env`.
 
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use oncue_engine::ports::Secrets;
 use oncue_engine::{Error, Result};
 use oncue_model::parse::problem::{Code, Problem};
+use oncue_model::parse::text::utf8_text;
 use oncue_model::values::name::Name;
 use oncue_model::values::secret::{ADMIN_TOKEN, Secret, SecretName, expose};
 
@@ -24,21 +26,28 @@ pub struct EnvSecrets {
 struct Entry {
     name: String,
     value: String,
-    lines: std::ops::Range<usize>,
+    lines: Range<usize>,
+}
+
+struct EnvFile {
+    text: String,
+    entries: Vec<Entry>,
 }
 
 /// Reads `NAME=value` lines. A value is taken as it stands, since generated secrets are full of `$`,
 /// `#` and `\`; only within double quotes do `\n`, `\"` and `\\` escape. A quoted value may span lines.
 /// Fails with the number of a line that is none of this.
 fn parse(text: &str) -> Result<Vec<Entry>, usize> {
-    let (mut entries, mut lines) = (Vec::new(), text.lines().enumerate());
+    let mut entries = Vec::new();
+    let mut lines = text.lines().enumerate();
     while let Some((first, line)) = lines.next() {
         let line = line.trim_start();
         if line.is_empty() || line.starts_with('#') {
             continue;
         }
         let (name, rest) = line.strip_prefix("export ").unwrap_or(line).split_once('=').ok_or(first + 1)?;
-        let (mut value, mut last) = (rest.split(" #").next().unwrap_or_default().trim().to_owned(), first);
+        let mut value = rest.split(" #").next().unwrap_or_default().trim().to_owned();
+        let mut last = first;
         if let Some(quote) = rest.trim_start().chars().next().filter(|c| matches!(c, '"' | '\'')) {
             let mut characters = rest.trim_start()[1..].chars();
             value.clear();
@@ -49,12 +58,16 @@ fn parse(text: &str) -> Result<Vec<Entry>, usize> {
                         Some('n') => value.push('\n'),
                         Some('r') => value.push('\r'),
                         Some(c @ ('"' | '\\')) => value.push(c),
-                        other => value.extend(['\\'].into_iter().chain(other)),
+                        other => {
+                            value.push('\\');
+                            value.extend(other);
+                        }
                     },
                     Some(c) => value.push(c),
                     None => {
                         let (number, line) = lines.next().ok_or(first + 1)?;
-                        (last, characters) = (number, line.chars());
+                        last = number;
+                        characters = line.chars();
                         value.push('\n');
                     }
                 }
@@ -65,15 +78,15 @@ fn parse(text: &str) -> Result<Vec<Entry>, usize> {
     Ok(entries)
 }
 
-/// The file's text and its entries. A problem names a line and never quotes it.
-fn read(file: &Path) -> Result<(String, Vec<Entry>), Problem> {
+/// A problem names a line but never quotes it, as it may hold a secret.
+fn read(file: &Path) -> Result<EnvFile, Problem> {
     let bytes = match std::fs::read(file) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
         read => read.map_err(|error| {
             Problem::new(FILE, 1, Code::Unreadable, error.to_string(), "Make it readable")
         })?,
     };
-    let text = oncue_model::parse::text::utf8_text(FILE, &bytes)?.replace("\r\n", "\n").replace('\r', "\n");
+    let text = utf8_text(FILE, &bytes)?.replace("\r\n", "\n").replace('\r', "\n");
     let message = "this line is not NAME=value, or its quote is never closed";
     let entries = parse(&text)
         .map_err(|line| Problem::new(FILE, line, Code::Unreadable, message, "Correct the line"))?;
@@ -87,7 +100,7 @@ fn read(file: &Path) -> Result<(String, Vec<Entry>), Problem> {
             "Use straight quotes",
         ));
     }
-    Ok((text, entries))
+    Ok(EnvFile { text, entries })
 }
 
 pub fn check_env_file(project_folder: &Path) -> Option<Problem> {
@@ -108,7 +121,7 @@ impl EnvSecrets {
         }
     }
 
-    fn read(&self) -> Result<(String, Vec<Entry>)> {
+    fn read(&self) -> Result<EnvFile> {
         read(&self.file).map_err(|problem| Error::Unavailable(problem.to_string()))
     }
 
@@ -116,7 +129,8 @@ impl EnvSecrets {
         if let Some(value) = std::env::var(name).ok().filter(|value| !value.is_empty()) {
             return Ok(Some(value.into()));
         }
-        Ok(self.read()?.1.into_iter().rfind(|entry| entry.name == name).map(|entry| entry.value.into()))
+        let last = self.read()?.entries.into_iter().rfind(|entry| entry.name == name);
+        Ok(last.map(|entry| entry.value.into()))
     }
 }
 
@@ -127,19 +141,21 @@ impl Secrets for EnvSecrets {
     }
 
     async fn set(&self, _: &Name, name: &SecretName, value: &Secret) -> Result<()> {
-        let (text, mut replaced) = self.read()?;
-        replaced.retain(|entry| *entry.name == **name);
-        let kept = text
-            .lines()
-            .enumerate()
-            .filter(|(number, _)| !replaced.iter().any(|entry| entry.lines.contains(number)));
+        let file = self.read()?;
+        let replaced: Vec<_> = file.entries.iter().filter(|entry| *entry.name == **name).collect();
+        let mut text = String::new();
+        for (number, line) in file.text.lines().enumerate() {
+            if !replaced.iter().any(|entry| entry.lines.contains(&number)) {
+                text.push_str(line);
+                text.push('\n');
+            }
+        }
         let escaped = expose(value)
             .replace('\\', "\\\\")
             .replace('"', "\\\"")
             .replace('\n', "\\n")
             .replace('\r', "\\r");
-        let text: String =
-            kept.map(|(_, line)| format!("{line}\n")).chain([format!("{name}=\"{escaped}\"\n")]).collect();
+        text += &format!("{name}=\"{escaped}\"\n");
         write_file(&self.file, text.as_bytes())
             .map_err(|error| Error::unavailable(&format!("write {}", self.file.display()), error))
     }

@@ -16,7 +16,7 @@ use oncue_model::Time;
 use parking_lot::{Condvar, Mutex, RwLock};
 use tokio::sync::watch;
 
-use crate::disk::{self, Change, Disk};
+use crate::disk::{self, Change, Disk, TimedKey};
 
 /// Writes that nobody waits for are committed after this.
 const LINGER: Duration = Duration::from_millis(20);
@@ -30,14 +30,16 @@ struct Memory {
     open: Changes,
     /// The group before it, while it is being committed.
     closed: Arc<Changes>,
-    /// How many writes there have been, and up to which of them someone waits.
+    /// How many writes there have been.
     writes: u64,
+    /// The highest value of `writes` that a call of `sync` waits for.
     awaited: u64,
     stopping: bool,
 }
 
 #[derive(Clone, Default)]
 struct Durable {
+    /// How many writes are on disk.
     writes: u64,
     /// While commits fail, as on a full disk, writes are refused and those in memory are kept.
     failure: Option<Error>,
@@ -70,26 +72,26 @@ impl EmbeddedStore {
             let shared = shared.clone();
             move || while shared.commit_next() {}
         });
-        Ok(Self {
-            shared,
-            committer: Some(committer.map_err(|error| Error::unavailable("start a thread", error))?),
-        })
+        let committer = committer.map_err(|error| Error::unavailable("start a thread", error))?;
+        Ok(Self { shared, committer: Some(committer) })
     }
 
-    /// Deletes what has expired, and tells how much that was.
+    /// Deletes the items that have expired, and returns their number.
     ///
-    /// Nothing goes that expired after the oldest due time: after a long stop, unfinished runs first
-    /// get their turn to save their parts.
+    /// Items that expired after the oldest due time are kept. After a long stop, overdue runs must first get
+    /// the chance to extend the life of their records.
     pub async fn expire(&self, now: Time) -> Result<usize> {
         let overdue = self.scan(move |disk| disk.timed(disk::DUE, now, None)).await?;
-        let until = overdue.items.first().map_or(now, |(oldest, _)| *oldest);
-        let (mut deleted, mut cursor) = (0, None::<String>);
+        let until = overdue.items.first().map_or(now, |oldest| oldest.at);
+        let mut deleted = 0;
+        let mut cursor: Option<String> = None;
         loop {
             let page = self.scan(move |disk| disk.timed(disk::EXPIRES, until, cursor.as_deref())).await?;
-            for (at, key) in page.items {
-                if let Some(item) = self.get(&key).await?.filter(|item| item.index.expires == Some(at)) {
-                    deleted +=
-                        usize::from(self.delete(&key, Expect::Version(item.version)).await? == Write::Done);
+            for TimedKey { at, key } in page.items {
+                let expired = self.get(&key).await?.filter(|item| item.index.expires == Some(at));
+                let Some(item) = expired else { continue };
+                if self.delete(&key, Expect::Version(item.version)).await? == Write::Done {
+                    deleted += 1;
                 }
             }
             cursor = page.next;
@@ -112,21 +114,28 @@ impl EmbeddedStore {
 
     fn write(&self, key: Key, after: Option<Item>, expect: Expect) -> Result<Write> {
         let shared = &self.shared;
-        shared.durable.borrow().failure.clone().map_or(Ok(()), Err)?;
+        let failure = shared.durable.borrow().failure.clone();
+        if let Some(error) = failure {
+            return Err(error);
+        }
         let mut memory = shared.memory.lock();
-        let current = memory.get(&key).map_or_else(|| shared.on_disk(|disk| disk.get(&key)), Ok)?;
+        let current = match memory.get(&key) {
+            Some(current) => current,
+            None => shared.on_disk(|disk| disk.get(&key))?,
+        };
         if !expect.is_met_by(current.as_ref()) {
             return Ok(Write::Conflict(current));
         }
         let before = || current.map(|item| item.index).unwrap_or_default();
-        memory.open.entry(key).or_insert_with(|| Change { before: before(), after: None }).after = after;
+        let change = memory.open.entry(key).or_insert_with(|| Change { before: before(), after: None });
+        change.after = after;
         memory.writes += 1;
         Ok(Write::Done)
     }
 }
 
 impl Memory {
-    /// `None` if the disk has the answer.
+    /// `None` if no uncommitted write has the key, and `Some(None)` if one has deleted it.
     fn get(&self, key: &Key) -> Option<Option<Item>> {
         self.open.get(key).or_else(|| self.closed.get(key)).map(|change| change.after.clone())
     }
@@ -134,12 +143,11 @@ impl Memory {
 
 impl Shared {
     fn on_disk<T>(&self, read: impl FnOnce(&Disk) -> Result<T>) -> Result<T> {
-        read(
-            self.disk
-                .read()
-                .as_ref()
-                .ok_or_else(|| Error::Unavailable("the data folder cannot be opened".into()))?,
-        )
+        let disk = self.disk.read();
+        match disk.as_ref() {
+            Some(disk) => read(disk),
+            None => Err(Error::Unavailable("the data folder cannot be opened".into())),
+        }
     }
 
     /// Commits one group, and tells whether there will be more.
@@ -151,7 +159,8 @@ impl Shared {
         if memory.open.is_empty() {
             return !memory.stopping;
         }
-        let (group, writes) = (Arc::new(std::mem::take(&mut memory.open)), memory.writes);
+        let group = Arc::new(std::mem::take(&mut memory.open));
+        let writes = memory.writes;
         memory.closed = group.clone();
         drop(memory);
 
@@ -179,7 +188,9 @@ impl Drop for EmbeddedStore {
     fn drop(&mut self) {
         self.shared.memory.lock().stopping = true;
         self.shared.work.notify_one();
-        self.committer.take().map(JoinHandle::join);
+        if let Some(committer) = self.committer.take() {
+            committer.join().ok();
+        }
     }
 }
 
@@ -187,7 +198,10 @@ impl Drop for EmbeddedStore {
 impl Store for EmbeddedStore {
     async fn get(&self, key: &Key) -> Result<Option<Item>> {
         let in_memory = self.shared.memory.lock().get(key);
-        in_memory.map_or_else(|| self.shared.on_disk(|disk| disk.get(key)), Ok)
+        match in_memory {
+            Some(item) => Ok(item),
+            None => self.shared.on_disk(|disk| disk.get(key)),
+        }
     }
 
     async fn put(&self, item: Item, expect: Expect) -> Result<Write> {
@@ -199,13 +213,15 @@ impl Store for EmbeddedStore {
     }
 
     async fn range(&self, partition: &str, prefix: &str, from: &str, limit: usize) -> Result<Vec<Item>> {
-        let [partition, prefix, from] = [partition, prefix, from].map(str::to_owned);
+        let partition = partition.to_owned();
+        let prefix = prefix.to_owned();
+        let from = from.to_owned();
         self.scan(move |disk| disk.range(&partition, &prefix, &from, limit)).await
     }
 
     async fn due(&self, until: Time, cursor: Option<String>) -> Result<Page<Key>> {
         let page = self.scan(move |disk| disk.timed(disk::DUE, until, cursor.as_deref())).await?;
-        Ok(Page { items: page.items.into_iter().map(|(_, key)| key).collect(), next: page.next })
+        Ok(Page { items: page.items.into_iter().map(|timed| timed.key).collect(), next: page.next })
     }
 
     async fn list(&self, query: &ListQuery) -> Result<Page<Item>> {
@@ -223,7 +239,7 @@ impl Store for EmbeddedStore {
         if self.shared.durable.borrow().writes >= writes {
             return Ok(());
         }
-        // Whatever else is ready to run adds its writes to the group first.
+        // Yielding lets other tasks add their writes to this group, so that they share its fsync.
         tokio::task::yield_now().await;
         {
             let mut memory = self.shared.memory.lock();
@@ -233,6 +249,9 @@ impl Store for EmbeddedStore {
         let mut durable = self.shared.durable.subscribe();
         let reached = durable.wait_for(|durable| durable.writes >= writes || durable.failure.is_some()).await;
         let reached = reached.map_err(|error| Error::unavailable("commit", error))?;
-        reached.failure.clone().filter(|_| reached.writes < writes).map_or(Ok(()), Err)
+        match &reached.failure {
+            Some(error) if reached.writes < writes => Err(error.clone()),
+            _ => Ok(()),
+        }
     }
 }

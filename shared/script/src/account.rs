@@ -1,4 +1,4 @@
-//! What a script, and the scripts that it calls, have waited for and hold.
+//! Resource accounting for one chain of scripts: the time that it has been kept waiting, and its large heaps.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,31 +6,37 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// How often a limit that is nearly reached is looked at while its work waits.
+/// The shortest pause between two checks of a timeout. Without it, one that is nearly used up would spin
+/// while its script waits.
 const RECHECK: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 struct Waits {
+    /// The sum of the waits that have ended.
     ended: Duration,
+    /// When the current wait began.
     since: Option<Instant>,
 }
 
-/// Shared by a script and all that it calls, of which one goes on at a time.
+/// Shared by a script and all the scripts that it calls. Only one of them runs at a time.
 #[derive(Default)]
 pub struct Account {
     waits: Mutex<Waits>,
-    /// Each of its scripts that has a large heap holds a clone of the first, or of the second if it has overdrawn.
+    /// Each script that has a large heap within the limit holds a clone, so the reference count counts them.
     pub(crate) large_heaps: Arc<()>,
-    pub(crate) overdrafts: Arc<()>,
+    /// The same, for large heaps over the limit.
+    pub(crate) overflow_heaps: Arc<()>,
 }
 
+/// Ends the current wait when dropped.
 struct Waiting<'a>(&'a Account);
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
         let mut waits = self.0.waits.lock();
-        let waited = waits.since.take().map(|since| since.elapsed());
-        waits.ended += waited.unwrap_or_default();
+        if let Some(since) = waits.since.take() {
+            waits.ended += since.elapsed();
+        }
     }
 }
 
@@ -58,12 +64,15 @@ impl Account {
                 return Some(done);
             }
             let charged = began.elapsed().saturating_sub(self.waited() - waited_before);
-            left = limit.checked_sub(charged).filter(|left| !left.is_zero())?.max(RECHECK);
+            if charged >= limit {
+                return None;
+            }
+            left = (limit - charged).max(RECHECK);
         }
     }
 }
 
-/// Whether the system has run out of open files, processes or memory, which passes.
+/// Whether the system has run out of open files, processes or memory. Such an error is temporary.
 pub fn is_shortage(error: &std::io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::EAGAIN | libc::ENOMEM))
 }

@@ -6,7 +6,7 @@
 
 mod account;
 mod child;
-mod heaps;
+mod large_heaps;
 mod pool;
 mod protocol;
 mod sandbox;

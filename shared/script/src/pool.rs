@@ -1,4 +1,4 @@
-//! The child processes: kept warm, and only as many as the scripts in hand need.
+//! The child processes: kept warm, and only as many as the current scripts need.
 
 use std::collections::VecDeque;
 use std::io;
@@ -16,23 +16,23 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use crate::account::{Account, is_shortage};
-use crate::heaps::{Growth, LargeHeaps};
+use crate::large_heaps::{HeapRequests, LargeHeaps};
 use crate::protocol::{CHILD_ARGUMENT, FRAME_BYTES, Report};
 
-/// When no child has come back for this long, they are busy with long scripts, and another is started.
+/// If no child has been returned for this long, all are busy with long scripts, and another is started.
 const STALL: Duration = Duration::from_millis(25);
-/// A child beyond the eager ones goes after this long without work.
-const UNNEEDED: Duration = Duration::from_secs(10);
+/// A child beyond the pool's core size is stopped after this long without work.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How long a script waits for the system to have room for its process.
-const LONGEST_SHORTAGE: Duration = Duration::from_secs(600);
+const SPAWN_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Dropping it kills the process.
 pub struct Child {
     process: tokio::process::Child,
     input: ChildStdin,
     output: BufReader<ChildStdout>,
-    growth: Growth,
+    heap_requests: HeapRequests,
     _counted: Arc<()>,
 }
 
@@ -41,7 +41,7 @@ impl Child {
         tokio::select! {
             biased;
             sent = self.input.write_all(frames) => sent,
-            never = self.growth.attend(account) => never,
+            never = self.heap_requests.serve(account) => never,
         }
     }
 
@@ -58,7 +58,7 @@ impl Child {
         tokio::select! {
             biased;
             report = read => report,
-            never = self.growth.attend(account) => never,
+            never = self.heap_requests.serve(account) => never,
         }
     }
 
@@ -67,30 +67,35 @@ impl Child {
     }
 }
 
+struct IdleChild {
+    since: Instant,
+    child: Child,
+}
+
 pub struct Pool {
     large_heaps: LargeHeaps,
     /// How many children it takes to keep the cores busy.
-    eager: usize,
-    /// With the time since when, longest idle first.
-    idle: Mutex<VecDeque<(Instant, Child)>>,
+    core_size: usize,
+    /// Longest idle first.
+    idle: Mutex<VecDeque<IdleChild>>,
     /// Each child that waits for an answer, and so needs no core, holds a clone.
     waiting: Arc<()>,
-    /// When a child last came back or was started.
-    moved: Mutex<Instant>,
+    /// When a child was last returned or started.
+    last_activity: Mutex<Instant>,
     returned: Notify,
-    /// Each child holds a clone.
-    census: Arc<()>,
+    /// Each child holds a clone, so the reference count counts them.
+    alive: Arc<()>,
 }
 
 impl Pool {
     pub fn new(large_heaps: usize) -> Self {
         Self {
             large_heaps: LargeHeaps::new(large_heaps),
-            eager: 2 * std::thread::available_parallelism().map_or(1, usize::from),
+            core_size: 2 * std::thread::available_parallelism().map_or(1, usize::from),
             idle: Mutex::default(),
-            moved: Mutex::new(Instant::now()),
+            last_activity: Mutex::new(Instant::now()),
             returned: Notify::new(),
-            census: Arc::default(),
+            alive: Arc::default(),
             waiting: Arc::default(),
         }
     }
@@ -98,13 +103,13 @@ impl Pool {
     pub async fn take(&self) -> io::Result<Child> {
         let began = Instant::now();
         loop {
-            if let Some(child) = self.rested() {
+            if let Some(child) = self.take_idle() {
                 return Ok(child);
             }
-            let computing = Arc::strong_count(&self.census).saturating_sub(Arc::strong_count(&self.waiting));
-            if computing < self.eager || self.moved.lock().elapsed() >= STALL {
+            let computing = Arc::strong_count(&self.alive).saturating_sub(Arc::strong_count(&self.waiting));
+            if computing < self.core_size || self.last_activity.lock().elapsed() >= STALL {
                 match self.spawn() {
-                    Err(error) if is_shortage(&error) && began.elapsed() < LONGEST_SHORTAGE => {}
+                    Err(error) if is_shortage(&error) && began.elapsed() < SPAWN_TIMEOUT => {}
                     spawned => return spawned,
                 }
             }
@@ -112,41 +117,49 @@ impl Pool {
         }
     }
 
-    /// Not the last to come back, which is still preparing its next context, nor one that could go.
-    fn rested(&self) -> Option<Child> {
+    /// Takes the longest idle of the `core_size` children that were returned last. The very last is still
+    /// preparing its next context, and those before them are left to time out.
+    fn take_idle(&self) -> Option<Child> {
         let mut idle = self.idle.lock();
-        let index = idle.len().saturating_sub(self.eager);
-        idle.remove(index).map(|(_, child)| child)
+        let index = idle.len().saturating_sub(self.core_size);
+        idle.remove(index).map(|idle| idle.child)
     }
 
     /// Counts a child as waiting for as long as the result is held.
-    pub fn waits(&self) -> Arc<()> {
+    pub fn mark_waiting(&self) -> Arc<()> {
         let waiting = self.waiting.clone();
         self.returned.notify_one();
         waiting
     }
 
-    pub fn give_back(&self, child: Child, spent: bool) {
+    /// A child whose heap `has_grown` is stopped, to give its memory back to the system.
+    pub fn give_back(&self, child: Child, has_grown: bool) {
         let now = Instant::now();
-        *self.moved.lock() = now;
+        *self.last_activity.lock() = now;
         let mut idle = self.idle.lock();
-        idle.extend((!spent).then_some((now, child)));
-        while idle.len() > self.eager && idle.front().is_some_and(|(since, _)| now - *since > UNNEEDED) {
+        if has_grown {
+            drop(child);
+        } else {
+            idle.push_back(IdleChild { since: now, child });
+        }
+        while idle.len() > self.core_size
+            && idle.front().is_some_and(|oldest| now - oldest.since > IDLE_TIMEOUT)
+        {
             idle.pop_front();
         }
         self.returned.notify_one();
     }
 
     pub fn spawn(&self) -> io::Result<Child> {
-        *self.moved.lock() = Instant::now();
+        *self.last_activity.lock() = Instant::now();
         // On Linux this is the running program even after an upgrade has replaced its file.
         let program = if cfg!(target_os = "linux") {
             PathBuf::from("/proc/self/exe")
         } else {
             std::env::current_exe()?
         };
-        let (growth, theirs) = std::os::unix::net::UnixStream::pair()?;
-        growth.set_nonblocking(true)?;
+        let (parent_socket, child_socket) = std::os::unix::net::UnixStream::pair()?;
+        parent_socket.set_nonblocking(true)?;
         let mut command = Command::new(program);
         // In a group of its own, Ctrl-C does not reach it, so a draining server can finish its scripts.
         command
@@ -156,16 +169,19 @@ impl Pool {
             .current_dir("/")
             .process_group(0)
             .kill_on_drop(true);
-        let mut process =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(OwnedFd::from(theirs)).spawn()?;
-        let (input, output) =
-            process.stdin.take().zip(process.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        let mut process = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(OwnedFd::from(child_socket))
+            .spawn()?;
+        let input = process.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        let output = process.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
         Ok(Child {
             process,
             input,
             output: BufReader::new(output),
-            growth: Growth::new(UnixStream::from_std(growth)?, self.large_heaps.clone()),
-            _counted: self.census.clone(),
+            heap_requests: HeapRequests::new(UnixStream::from_std(parent_socket)?, self.large_heaps.clone()),
+            _counted: self.alive.clone(),
         })
     }
 }

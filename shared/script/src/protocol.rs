@@ -5,11 +5,12 @@ use oncue_model::{Json, Time, limits};
 use serde::{Deserialize, Serialize};
 
 pub const CHILD_ARGUMENT: &str = "--oncue-sandbox";
-/// A service manager sends these to all of a server's processes. The server stops its children itself, once they have finished.
+/// A service manager sends these to all of a server's processes. Children ignore them: the server stops its
+/// children itself, once they have finished.
 pub const STOP_SIGNALS: [i32; 3] = [libc::SIGTERM, libc::SIGINT, libc::SIGHUP];
 pub const OUT_OF_MEMORY_EXIT: i32 = 77;
-/// A heap may grow past this only with the parent's leave, so that scripts together fit in memory.
-pub const LIGHT_BYTES: usize = 48 * limits::MIB;
+/// A heap may grow past this only with a permit from the parent, so that scripts together fit in memory.
+pub const SMALL_HEAP_BYTES: usize = 48 * limits::MIB;
 /// The most that a child may send at once: an output, or a call whose text grew by being escaped.
 pub const FRAME_BYTES: usize = 8 * limits::OUTPUT_BYTES;
 
@@ -30,8 +31,9 @@ pub struct Job {
     pub now: Time,
 }
 
+/// From the parent to a child.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Order {
+pub enum Command {
     Run(Job),
     Check { source: String },
 }
@@ -60,6 +62,7 @@ pub struct SyntaxError {
     pub remedy: String,
 }
 
+/// From a child to the parent. A child whose heap `has_grown` is replaced with a fresh one.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
     Log {
@@ -68,18 +71,17 @@ pub enum Report {
     },
     /// Answered with a [`Verdict`], which is thrown unless it is a success.
     Request(Request),
-    /// `spent`: the child grew, and should make way for a fresh one.
     Ran {
         verdict: Verdict,
-        spent: bool,
+        has_grown: bool,
     },
     Checked {
         error: Option<SyntaxError>,
-        spent: bool,
+        has_grown: bool,
     },
 }
 
-impl Order {
+impl Command {
     pub fn frames(&self) -> std::io::Result<Vec<u8>> {
         let mut frames = frame(self)?;
         if let Self::Run(Job { payload, .. }) = self {

@@ -13,7 +13,7 @@ use rustix::process::Signal;
 use crate::Account;
 use crate::pool::{Child, Pool};
 use crate::protocol::{
-    Job, LIGHT_BYTES, OUT_OF_MEMORY_EXIT, Order, Report, Request, STOP_SIGNALS, SyntaxError, frame,
+    Command, Job, OUT_OF_MEMORY_EXIT, Report, Request, SMALL_HEAP_BYTES, STOP_SIGNALS, SyntaxError, frame,
 };
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(20);
@@ -50,23 +50,27 @@ impl Default for Sandbox {
 }
 
 impl Sandbox {
-    /// For `places` scripts at a time in this much memory. Those that need a large heap take turns.
-    pub fn within(memory_bytes: usize, places: usize) -> Self {
-        let spare = memory_bytes.saturating_sub((places + 2) * LIGHT_BYTES);
-        Self { pool: Pool::new((spare / (limits::SCRIPT_HEAP_BYTES - LIGHT_BYTES)).max(1)) }
+    /// For `capacity` scripts at a time in this much memory. Those that need a large heap may have to wait.
+    pub fn within(memory_bytes: usize, capacity: usize) -> Self {
+        let spare = memory_bytes.saturating_sub((capacity + 2) * SMALL_HEAP_BYTES);
+        let large_heaps = spare / (limits::SCRIPT_HEAP_BYTES - SMALL_HEAP_BYTES);
+        Self { pool: Pool::new(large_heaps.max(1)) }
     }
 
     /// Starts a child ahead of the first script.
     pub fn warm(&self) -> io::Result<()> {
-        self.pool.spawn().map(|child| self.pool.give_back(child, false))
+        let child = self.pool.spawn()?;
+        self.pool.give_back(child, false);
+        Ok(())
     }
 
     pub async fn check(&self, source: &str) -> io::Result<Option<SyntaxError>> {
         let account = Account::default();
-        let mut child = self.send(&Order::Check { source: source.to_owned() }.frames()?, &account).await?;
+        let command = Command::Check { source: source.to_owned() }.frames()?;
+        let mut child = self.send(&command, &account).await?;
         let message = match account.timeout(CHECK_TIMEOUT, child.receive(&account)).await {
-            Some(Ok(Report::Checked { error, spent })) => {
-                self.pool.give_back(child, spent);
+            Some(Ok(Report::Checked { error, has_grown })) => {
+                self.pool.give_back(child, has_grown);
                 return Ok(error);
             }
             Some(_) => cause_of_death(child.exit().await?)?,
@@ -79,38 +83,39 @@ impl Sandbox {
         }))
     }
 
-    /// Gives the order to a child.
-    async fn send(&self, order: &[u8], account: &Account) -> io::Result<Child> {
+    /// Takes a child from the pool, and sends it the frames of a [`Command`].
+    async fn send(&self, command: &[u8], account: &Account) -> io::Result<Child> {
         let mut tries_left = DEAD_CHILDREN;
         loop {
             let mut child = account.uncharged(self.pool.take()).await?;
-            match child.send(order, account).await {
-                // It died while idle, which is nothing to this script.
+            match child.send(command, account).await {
+                // It died while idle, so this script has not started and can go to another.
                 Err(_) if tries_left > 0 => tries_left -= 1,
                 sent => return sent.map(|()| child),
             }
         }
     }
 
-    /// `None` if the child was stopped before it could begin.
-    async fn converse(&self, mut child: Child, host: &dyn Host) -> io::Result<Option<Verdict>> {
+    /// Answers the child's requests until its script ends. `None` if it was stopped before the script began.
+    async fn supervise(&self, mut child: Child, host: &dyn Host) -> io::Result<Option<Verdict>> {
         let account = host.account();
         let verdict = loop {
             match child.receive(account).await {
                 Ok(Report::Log { level, message }) => host.log(&level, &message),
                 Ok(Report::Request(request)) => {
-                    let _waiting = matches!(request, Request::Tool { .. } | Request::Model(_))
-                        .then(|| self.pool.waits());
-                    // If the child is gone, the next receive says how.
-                    child.send(&frame(&host.answer(request).await?)?, account).await.ok();
+                    let is_slow = matches!(request, Request::Tool { .. } | Request::Model(_));
+                    let _waiting = if is_slow { Some(self.pool.mark_waiting()) } else { None };
+                    let answer = frame(&host.answer(request).await?)?;
+                    // If the child has died, the next `receive` finds the cause.
+                    child.send(&answer, account).await.ok();
                 }
-                Ok(Report::Ran { verdict, spent }) => {
-                    self.pool.give_back(child, spent);
+                Ok(Report::Ran { verdict, has_grown }) => {
+                    self.pool.give_back(child, has_grown);
                     break verdict;
                 }
                 Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
                     let status = child.exit().await?;
-                    // A child ignores these from before it reads its first order.
+                    // A child ignores these before it reads its first command, so this one has run nothing.
                     if status.signal().is_some_and(|signal| STOP_SIGNALS.contains(&signal)) {
                         return Ok(None);
                     }
@@ -130,10 +135,10 @@ impl Sandbox {
 #[async_trait]
 impl Scripts for Sandbox {
     async fn run(&self, job: Job, timeout: Duration, host: &dyn Host) -> io::Result<Verdict> {
-        let order = Order::Run(job).frames()?;
+        let command = Command::Run(job).frames()?;
         loop {
-            let child = self.send(&order, host.account()).await?;
-            let Some(ended) = host.account().timeout(timeout, self.converse(child, host)).await else {
+            let child = self.send(&command, host.account()).await?;
+            let Some(ended) = host.account().timeout(timeout, self.supervise(child, host)).await else {
                 return Ok(Verdict::error(Outcome::Timeout, "timeout"));
             };
             if let Some(verdict) = ended? {

@@ -14,17 +14,23 @@ use oncue_model::values::name::InnerPath;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
+/// How a command has changed its copy of the workspace.
+#[derive(Default)]
+pub struct Diff {
+    pub changes: Changes,
+    /// The first few of the paths that a workspace cannot hold.
+    pub dropped: Vec<String>,
+}
+
 /// Deleted when dropped.
 pub struct Scratch(TempDir);
 
 impl Scratch {
     pub fn new() -> io::Result<Self> {
-        let scratch = Self(
-            tempfile::Builder::new()
-                .prefix("oncue-shell")
-                .tempdir_in(std::env::temp_dir().canonicalize()?)?,
-        );
-        [scratch.work(), scratch.home()].iter().try_for_each(fs::create_dir)?;
+        let parent = std::env::temp_dir().canonicalize()?;
+        let scratch = Self(tempfile::Builder::new().prefix("oncue-shell").tempdir_in(parent)?);
+        fs::create_dir(scratch.work())?;
+        fs::create_dir(scratch.home())?;
         Ok(scratch)
     }
 
@@ -49,32 +55,32 @@ impl Scratch {
                 Kind::File | Kind::Executable => {
                     let mut file = File::create_new(&path)?;
                     file.write_all(bytes)?;
-                    file.set_permissions(Permissions::from_mode(if *kind == Kind::Executable {
-                        0o755
-                    } else {
-                        0o644
-                    }))?;
-                    file.set_modified(
-                        SystemTime::UNIX_EPOCH + Duration::from_secs(*modified.min(&u32::MAX.into())),
-                    )?;
+                    let mode = if *kind == Kind::Executable { 0o755 } else { 0o644 };
+                    file.set_permissions(Permissions::from_mode(mode))?;
+                    let seconds = (*modified).min(u64::from(u32::MAX));
+                    file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds))?;
                 }
             }
         }
         Ok(())
     }
 
-    /// How the folder differs from `before`, and the paths that cannot be kept.
-    pub fn changes(&self, before: &Changes) -> io::Result<(Changes, Vec<String>)> {
-        let (root, mut dropped, mut size) = (self.work(), Vec::new(), 0);
+    /// How the folder differs from `before`. Fails if it is over a workspace's limits.
+    pub fn diff(&self, before: &Changes) -> io::Result<Diff> {
+        let over = |limit: String| io::Error::other(format!("the workspace is over its limit of {limit}"));
+        let root = self.work();
+        let mut dropped = Vec::new();
+        let mut size = 0;
+        // A file counts as deleted until the walk finds it.
         let mut changes: Changes = before.keys().map(|path| (path.clone(), None)).collect();
-        for (count, entry) in
-            WalkDir::new(&root).follow_root_links(false).min_depth(1).into_iter().enumerate()
-        {
-            let (entry, over) =
-                (entry?, |limit| io::Error::other(format!("the workspace is over its limit of {limit}")));
-            let (metadata, name) =
-                (entry.metadata()?, entry.path().strip_prefix(&root).unwrap_or(entry.path()));
-            size += if metadata.is_file() { metadata.len() } else { 0 };
+        let entries = WalkDir::new(&root).follow_root_links(false).min_depth(1);
+        for (count, entry) in entries.into_iter().enumerate() {
+            let entry = entry?;
+            let metadata = entry.metadata()?;
+            let name = entry.path().strip_prefix(&root).unwrap_or(entry.path());
+            if metadata.is_file() {
+                size += metadata.len();
+            }
             if size > limits::WORKSPACE_BYTES as u64 {
                 return Err(over("256 MiB".into()));
             } else if count >= limits::WORKSPACE_FILES {
@@ -93,7 +99,7 @@ impl Scratch {
             }
         }
         dropped.truncate(20);
-        Ok((changes, dropped))
+        Ok(Diff { changes, dropped })
     }
 }
 
@@ -115,8 +121,8 @@ fn read(root: &Path, path: &Path, metadata: &fs::Metadata) -> io::Result<Option<
     })
 }
 
-/// A link may climb at most as high as it stands, and then only descend. If every link does, no
-/// chain of them leads out, whatever is added later.
+/// A link that is `depth` folders deep may start with at most that many `..`, and have none after them.
+/// If every link keeps to this, no chain of links leads out of the workspace, whatever is added later.
 fn stays_inside(target: &Path, depth: usize) -> bool {
     let parts: Vec<_> = target.components().filter(|part| *part != Component::CurDir).collect();
     let climb = parts.iter().take_while(|part| **part == Component::ParentDir).count();
@@ -124,11 +130,10 @@ fn stays_inside(target: &Path, depth: usize) -> bool {
 }
 
 impl Drop for Scratch {
-    /// Tools leave folders behind that cannot be written, and so not emptied.
+    /// Makes every folder writable first. Some tools leave read-only folders, which could not be emptied.
     fn drop(&mut self) {
-        for entry in
-            WalkDir::new(self.0.path()).into_iter().flatten().filter(|entry| entry.file_type().is_dir())
-        {
+        let entries = WalkDir::new(self.0.path()).into_iter().flatten();
+        for entry in entries.filter(|entry| entry.file_type().is_dir()) {
             fs::set_permissions(entry.path(), Permissions::from_mode(0o700)).ok();
         }
     }

@@ -3,17 +3,20 @@
 //! `oncue serve` calls [`execute`] itself. On AWS a function without rights does, and a [`Job`] and
 //! its [`Report`] travel through presigned links. Depends on `oncue-model` and `oncue-engine`.
 
+mod archive;
 mod folder;
-mod parcel;
 mod process;
 
 use std::io;
 use std::time::{Duration, Instant};
 
 use oncue_engine::workspace::Changes;
-pub use parcel::{pack, unpack};
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
+
+pub use self::archive::{pack, unpack};
+use self::folder::{Diff, Scratch};
+use self::process::Output;
 
 #[derive(Serialize, Deserialize)]
 pub struct Job {
@@ -48,20 +51,28 @@ pub struct Links {
 
 /// Dropping the future kills the command.
 pub async fn execute(job: &Job, files: Changes) -> io::Result<(Report, Changes)> {
-    let scratch = folder::Scratch::new()?;
+    let scratch = Scratch::new()?;
     let (scratch, files) =
         tokio::task::spawn_blocking(move || scratch.fill(&files).map(|()| (scratch, files))).await??;
     let began = Instant::now();
-    let (exit_code, stdout, mut stderr) = process::run(job, &scratch.work(), &scratch.home()).await?;
+    let Output { exit_code, stdout, stderr } = process::run(job, &scratch.work(), &scratch.home()).await?;
     let duration_ms = began.elapsed().as_millis() as u64;
+    let mut report = Report { exit_code, stdout, stderr, duration_ms, unsaved: None };
+
     let has_finished = exit_code.is_some_and(|code| !was_killed(code));
-    let found =
-        tokio::task::spawn_blocking(move || has_finished.then(|| scratch.changes(&files)).transpose())
-            .await?;
-    let unsaved = found.as_ref().err().map(ToString::to_string);
-    let (changes, dropped) = found.ok().flatten().unwrap_or_default();
-    stderr.extend(dropped.iter().map(|path| {
-        format!("\noncue: `{path}` was not saved, as it is no file, folder or link within the workspace")
-    }));
-    Ok((Report { exit_code, stdout, stderr, duration_ms, unsaved }, changes))
+    // The closure owns the folder, so deleting it also happens on the blocking thread.
+    let compare = move || if has_finished { scratch.diff(&files) } else { Ok(Diff::default()) };
+    let diff = match tokio::task::spawn_blocking(compare).await? {
+        Ok(diff) => diff,
+        Err(error) => {
+            report.unsaved = Some(error.to_string());
+            Diff::default()
+        }
+    };
+    for path in &diff.dropped {
+        report.stderr += &format!(
+            "\noncue: `{path}` was not saved, as it is no file, folder or link within the workspace"
+        );
+    }
+    Ok((report, diff.changes))
 }

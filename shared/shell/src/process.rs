@@ -22,10 +22,20 @@ struct Group(Option<Pid>);
 
 impl Drop for Group {
     fn drop(&mut self) {
-        self.0.map(|group| kill_process_group(group, Signal::KILL));
+        if let Some(group) = self.0 {
+            kill_process_group(group, Signal::KILL).ok();
+        }
     }
 }
 
+pub struct Output {
+    /// Absent if the command ran out of time.
+    pub exit_code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// The end of a stream.
 #[derive(Default)]
 struct Tail {
     bytes: Vec<u8>,
@@ -42,13 +52,14 @@ impl Tail {
         }
     }
 
-    /// Cuts at the end of a line, so that no part of a secret is left that would not be masked.
+    /// Cuts at the end of a line, as a secret that was cut in two would escape masking.
     fn trim(&mut self) {
-        let Some(excess) = self.bytes.len().checked_sub(OUTPUT_BYTES).filter(|excess| *excess > 0) else {
+        let excess = self.bytes.len().saturating_sub(OUTPUT_BYTES);
+        if excess == 0 {
             return;
-        };
-        let cut = excess
-            + self.bytes[excess..].iter().take(8192).position(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+        }
+        let line_end = self.bytes[excess..].iter().take(8192).position(|byte| *byte == b'\n');
+        let cut = excess + line_end.map_or(0, |end| end + 1);
         self.dropped += self.bytes.drain(..cut).len();
     }
 
@@ -63,9 +74,9 @@ impl Tail {
     }
 }
 
-/// Gives the exit code, which a command that ran out of time lacks, and standard output and error.
-pub async fn run(job: &Job, folder: &Path, home: &Path) -> io::Result<(Option<i32>, String, String)> {
-    // The group's leader waits for its input to close, as it does even if this process is killed.
+pub async fn run(job: &Job, folder: &Path, home: &Path) -> io::Result<Output> {
+    // The watchdog leads the group, and kills it when its input closes. That happens even if this process
+    // is killed.
     let mut watchdog = Command::new("/bin/sh");
     watchdog
         .args(["-c", "trap '' TERM; read _; kill -9 0"])
@@ -86,11 +97,13 @@ pub async fn run(job: &Job, folder: &Path, home: &Path) -> io::Result<(Option<i3
         .stderr(Stdio::piped())
         .kill_on_drop(true)
         .spawn()?;
-    let (mut streams, mut tails) =
-        ((child.stdout.take(), child.stderr.take()), (Tail::default(), Tail::default()));
+    let mut stdout_pipe = child.stdout.take();
+    let mut stderr_pipe = child.stderr.take();
+    let mut stdout = Tail::default();
+    let mut stderr = Tail::default();
     let status = {
         let mut follow = std::pin::pin!(async {
-            tokio::join!(tails.0.follow(&mut streams.0), tails.1.follow(&mut streams.1))
+            tokio::join!(stdout.follow(&mut stdout_pipe), stderr.follow(&mut stderr_pipe))
         });
         let mut wait = std::pin::pin!(tokio::time::timeout(job.timeout, child.wait()));
         tokio::select! {
@@ -102,12 +115,12 @@ pub async fn run(job: &Job, folder: &Path, home: &Path) -> io::Result<(Option<i3
             }
         }
     };
-    Ok((
-        status
-            .ok()
-            .transpose()?
-            .and_then(|status| status.code().or(status.signal().map(|number| 128 + number))),
-        tails.0.text(),
-        tails.1.text(),
-    ))
+    let exit_code = match status {
+        Ok(status) => {
+            let status = status?;
+            status.code().or(status.signal().map(|number| 128 + number))
+        }
+        Err(_timed_out) => None,
+    };
+    Ok(Output { exit_code, stdout: stdout.text(), stderr: stderr.text() })
 }

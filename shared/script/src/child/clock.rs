@@ -8,7 +8,7 @@ use oncue_model::Time;
 #[derive(Default)]
 pub struct EngineClock {
     own: StdClock,
-    /// What turns its own milliseconds into the engine's.
+    /// The engine's time minus this process's, in milliseconds.
     offset: Cell<i64>,
 }
 

@@ -18,16 +18,22 @@ struct Options {
 }
 
 impl Options {
-    fn of(arguments: &Json) -> Result<(Self, u8), String> {
-        let options = argument::<Option<Self>>(arguments, 1, "options")?.unwrap_or_default();
-        let delimiter = u8::try_from(options.delimiter.unwrap_or(',')).ok().filter(u8::is_ascii);
-        Ok((options, delimiter.ok_or("the delimiter must be an ASCII character")?))
+    fn of(arguments: &Json) -> Result<Self, String> {
+        Ok(argument::<Option<Self>>(arguments, 1, "options")?.unwrap_or_default())
+    }
+
+    fn delimiter_byte(&self) -> Result<u8, String> {
+        let delimiter = u8::try_from(self.delimiter.unwrap_or(',')).ok().filter(u8::is_ascii);
+        delimiter.ok_or_else(|| "the delimiter must be an ASCII character".into())
     }
 }
 
-/// Objects keyed by the first row, or with `header: false` arrays. Every value is text; blank rows are dropped.
+/// Objects keyed by the first row, or with `header: false` arrays. Every value is text; blank rows are
+/// dropped.
 pub fn parse(arguments: &Json) -> Result<Json, String> {
-    let (text, (options, delimiter)) = (argument::<String>(arguments, 0, "text")?, Options::of(arguments)?);
+    let text: String = argument(arguments, 0, "text")?;
+    let options = Options::of(arguments)?;
+    let delimiter = options.delimiter_byte()?;
     let mut reader = csv::ReaderBuilder::new()
         .delimiter(delimiter)
         .has_headers(false)
@@ -36,10 +42,9 @@ pub fn parse(arguments: &Json) -> Result<Json, String> {
     let mut rows = reader.records().collect::<Result<Vec<_>, _>>().map_err(|error| error.to_string())?;
     rows.retain(|row| row.iter().any(|cell| !cell.trim().is_empty()));
     let Some(first) = rows.first() else { return Ok(Json::of(&[(); 0])) };
-    if let Some(other) = first[0]
-        .chars()
-        .find(|c| ";\t|".contains(*c))
-        .filter(|_| first.len() == 1 && options.delimiter.is_none())
+    if first.len() == 1
+        && options.delimiter.is_none()
+        && let Some(other) = first[0].chars().find(|c| ";\t|".contains(*c))
     {
         return Err(format!(
             "the first row has no comma but has {other:?}; pass the option {{delimiter: {other:?}}}"
@@ -70,8 +75,9 @@ pub fn parse(arguments: &Json) -> Result<Json, String> {
 
 /// Takes objects or arrays. Text that a spreadsheet would run as a formula gets a `'` in front.
 pub fn stringify(arguments: &Json) -> Result<Json, String> {
-    let (rows, (options, delimiter)) =
-        (argument::<Vec<Value>>(arguments, 0, "rows")?, Options::of(arguments)?);
+    let rows: Vec<Value> = argument(arguments, 0, "rows")?;
+    let options = Options::of(arguments)?;
+    let delimiter = options.delimiter_byte()?;
     let columns = options.columns.unwrap_or_else(|| {
         let mut seen = HashSet::new();
         rows.iter()
@@ -99,7 +105,8 @@ pub fn stringify(arguments: &Json) -> Result<Json, String> {
         };
         writer.write_record(cells).map_err(|error| error.to_string())?;
     }
-    Ok(Json::of(&String::from_utf8_lossy(&writer.into_inner().map_err(|error| error.to_string())?)))
+    let bytes = writer.into_inner().map_err(|error| error.to_string())?;
+    Ok(Json::of(&String::from_utf8_lossy(&bytes)))
 }
 
 fn is_formula(text: &str) -> bool {

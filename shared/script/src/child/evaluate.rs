@@ -12,11 +12,13 @@ use boa_engine::error::EngineError;
 use boa_engine::module::IdleModuleLoader;
 use boa_engine::object::builtins::JsPromise;
 use boa_engine::{Context, JsError, JsObject, JsResult, JsValue, Source, js_string};
+use oncue_model::values::masking::shorten;
 use oncue_model::values::outcome::{Outcome, Verdict};
 use oncue_model::{Json, json, limits};
 
 use super::clock::EngineClock;
 use super::source::Sources;
+use super::values::Payload;
 use super::{global, modules, values};
 use crate::protocol::Job;
 
@@ -52,7 +54,8 @@ impl HostHooks for Rejections {
 
 impl Prepared {
     pub fn new(statement_limit: u64) -> io::Result<Self> {
-        let (rejections, clock) = (Rc::new(Rejections::default()), Rc::new(EngineClock::default()));
+        let rejections = Rc::new(Rejections::default());
+        let clock = Rc::new(EngineClock::default());
         let prepare = || -> JsResult<Self> {
             let mut context = Context::builder()
                 .host_hooks(rejections.clone())
@@ -101,11 +104,8 @@ impl Prepared {
         let context = &mut self.context;
         self.clock.set(job.now);
         modules::begin(&job.path, context);
-        global::set(
-            &self.oncue,
-            "params",
-            values::params(&job.params, job.payload_name.as_deref().map(|name| (name, payload)), context)?,
-        );
+        let payload = job.payload_name.as_deref().map(|name| Payload { name, text: payload });
+        global::set(&self.oncue, "params", values::params(&job.params, payload, context)?);
         global::set(&self.oncue, "context", values::to_js(&job.context, context)?);
         let function =
             context.eval(Source::from_bytes(function).with_path(Path::new(&job.path)))?.to_object(context)?;
@@ -118,26 +118,25 @@ impl Prepared {
         }
     }
 
-    /// The output holds the message alone; the place goes to the log.
+    /// The output holds the message alone; the file and line go to the log.
     fn thrown(&mut self, error: JsError, path: &str) -> Verdict {
         let context = &mut self.context;
         let trace = error.to_string();
-        let place = place_in(&trace).unwrap_or(path).to_owned();
+        let location = location_in(&trace).unwrap_or(path).to_owned();
         match error.as_engine() {
             Some(EngineError::RuntimeLimit(limit)) => {
-                return Verdict::technical(format!("recursion-limit: {place}: {limit}"));
+                return Verdict::technical(format!("recursion-limit: {location}: {limit}"));
             }
-            Some(crash) => return Verdict::technical(format!("engine-crash: {place}: {crash}")),
+            Some(crash) => return Verdict::technical(format!("engine-crash: {location}: {crash}")),
             None => {}
         }
         let value = error.into_opaque(context).unwrap_or_default();
         let described = global::describe(&value, context);
         let hint = if described.contains("require is not defined") { "; use oncue.require" } else { "" };
-        global::log("error", format!("{place}: uncaught {described}{hint}"), context);
+        global::log("error", format!("{location}: uncaught {described}{hint}"), context);
 
         let message = values::text_property(&value, "message", context).filter(|message| !message.is_empty());
-        let message =
-            oncue_model::values::masking::shorten(&message.unwrap_or(described), limits::INLINE_BYTES / 8);
+        let message = shorten(&message.unwrap_or(described), limits::INLINE_BYTES / 8);
         let from_a_request = value.as_object().is_some_and(|object| object.is::<ErrorData>())
             && values::text_property(&value, "name", context).as_deref() == Some(global::REQUEST_ERROR);
         let outcome =
@@ -154,10 +153,10 @@ impl Prepared {
 }
 
 /// `path:line` of the innermost frame in boa's trace, whose lines read `at name (path:line:column)`.
-fn place_in(trace: &str) -> Option<&str> {
+fn location_in(trace: &str) -> Option<&str> {
     trace.lines().filter(|line| line.starts_with("    at ")).find_map(|line| {
-        let (place, column) = line.split_once(" (")?.1.strip_suffix(')')?.rsplit_once(':')?;
-        column.parse::<u32>().ok().map(|_| place)
+        let (location, column) = line.split_once(" (")?.1.strip_suffix(')')?.rsplit_once(':')?;
+        column.parse::<u32>().ok().map(|_| location)
     })
 }
 
@@ -173,11 +172,9 @@ fn verdict_of(result: &JsValue, context: &mut Context) -> JsResult<Verdict> {
     let text = match values::stringify(result, context) {
         Ok(text) => text.unwrap_or_else(|| "{}".into()),
         Err(error) => {
-            return match error
-                .as_native()
-                .filter(|error| error.is_type())
-                .map(|error| error.message().to_lowercase())
-            {
+            let type_error = error.as_native().filter(|error| error.is_type());
+            let message = type_error.map(|error| error.message().to_lowercase());
+            return match message {
                 Some(message) if message.contains("cyclic") => unserializable("cycle"),
                 Some(message) if message.contains("bigint") => unserializable("bigint"),
                 _ => Err(error),

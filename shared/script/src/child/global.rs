@@ -37,7 +37,7 @@ fn section(of: &JsObject, name: &str, context: &mut Context) -> JsObject {
     section
 }
 
-/// Everything but `params` and `context`, which come with the job. Gives `oncue`.
+/// Defines everything but `params` and `context`, which come with the job. Returns the `oncue` object.
 pub fn install(context: &mut Context) -> JsResult<JsObject> {
     context.insert_data(Logged::default());
     let oncue = JsObject::with_object_proto(context.intrinsics());
@@ -61,27 +61,17 @@ pub fn install(context: &mut Context) -> JsResult<JsObject> {
 
     let tools = section(&oncue, "tools", context);
     define(&tools, "call", NativeFunction::from_fn_ptr(call_tool), context);
-    define(
-        &tools,
-        "list",
-        NativeFunction::from_fn_ptr(|_, _, context| values::to_js(&ask(Request::Tools, context)?, context)),
-        context,
-    );
+    define(&tools, "list", NativeFunction::from_fn_ptr(list_tools), context);
 
-    let ask_model = |_: &JsValue, arguments: &[JsValue], context: &mut Context| {
-        values::to_js(
-            &ask(Request::Model(to_json(arguments.get_or_undefined(0), context)?), context)?,
-            context,
-        )
-    };
-    define(&section(&oncue, "lightllm", context), "call", NativeFunction::from_fn_ptr(ask_model), context);
+    let lightllm = section(&oncue, "lightllm", context);
+    define(&lightllm, "call", NativeFunction::from_fn_ptr(call_model), context);
 
     for (name, functions) in library::SECTIONS {
         let section = section(&oncue, name, context);
         for (function_name, function) in *functions {
             let call = move |_: &JsValue, arguments: &[JsValue], context: &mut Context| {
-                let result =
-                    function(&to_json(&JsArray::from_iter(arguments.to_vec(), context).into(), context)?);
+                let arguments: JsValue = JsArray::from_iter(arguments.to_vec(), context).into();
+                let result = function(&to_json(&arguments, context)?);
                 let refused =
                     |why| JsNativeError::typ().with_message(format!("oncue.{name}.{function_name}: {why}"));
                 values::to_js(&result.map_err(refused)?, context)
@@ -107,10 +97,24 @@ pub fn text_argument(arguments: &[JsValue]) -> JsResult<String> {
 
 fn call_tool(_: &JsValue, arguments: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
     let given = arguments.get(1).filter(|params| !params.is_null_or_undefined());
-    let params = given.map_or_else(|| Ok(Json::empty_object()), |params| to_json(params, context))?;
-    values::to_js(&ask(Request::Tool { name: text_argument(arguments)?, params }, context)?, context)
+    let params = match given {
+        Some(params) => to_json(params, context)?,
+        None => Json::empty_object(),
+    };
+    let name = text_argument(arguments)?;
+    values::to_js(&ask(Request::Tool { name, params }, context)?, context)
 }
 
+fn list_tools(_: &JsValue, _: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
+    values::to_js(&ask(Request::Tools, context)?, context)
+}
+
+fn call_model(_: &JsValue, arguments: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
+    let params = to_json(arguments.get_or_undefined(0), context)?;
+    values::to_js(&ask(Request::Model(params), context)?, context)
+}
+
+/// A function that sends its one string argument to the parent in this request.
 fn asking_for(request: fn(String) -> Request) -> NativeFunction {
     NativeFunction::from_copy_closure(move |_, arguments, context| {
         values::to_js(&ask(request(text_argument(arguments)?), context)?, context)
@@ -125,10 +129,10 @@ pub fn ask(request: Request, context: &mut Context) -> JsResult<Json> {
     }
     let message = json::plain_text(json::at(output.raw(), &["error"]).unwrap_or(output.raw()));
     let error = JsNativeError::error().with_message(message).into_opaque(context);
-    for (name, value) in
-        json::members(output.raw()).into_iter().flatten().filter(|(name, _)| name != "message")
-    {
-        set(&error, &name, values::to_js(&value.into(), context)?);
+    for (name, value) in json::members(output.raw()).unwrap_or_default() {
+        if name != "message" {
+            set(&error, &name, values::to_js(&value.into(), context)?);
+        }
     }
     set(&error, "name", js_string!(REQUEST_ERROR).into());
     set(&error, "outcome", JsString::from(outcome.to_string()).into());
@@ -140,10 +144,10 @@ pub fn ask(request: Request, context: &mut Context) -> JsResult<Json> {
 
 /// Stops a little past the limit, so that the log can say that it was cut off.
 pub fn log(level: &str, mut message: String, context: &Context) {
-    let Some(Logged(logged)) = context.get_data().filter(|Logged(logged)| logged.get() <= limits::LOG_BYTES)
-    else {
+    let Some(Logged(logged)) = context.get_data::<Logged>() else { return };
+    if logged.get() > limits::LOG_BYTES {
         return;
-    };
+    }
     message.truncate(message.floor_char_boundary(limits::LOG_BYTES));
     logged.set(logged.get() + 32 + message.len().min(limits::LOG_LINE_BYTES));
     parent::send(&Report::Log { level: level.into(), message }).ok();
@@ -152,7 +156,11 @@ pub fn log(level: &str, mut message: String, context: &Context) {
 /// A value as a person would want it in a log.
 pub fn describe(value: &JsValue, context: &mut Context) -> String {
     let is_data = value.as_object().is_some_and(|object| !object.is::<ErrorData>());
-    let json = is_data.then(|| values::stringify(value, context).ok().flatten()).flatten();
-    json.or_else(|| value.to_string(context).ok().map(|text| text.to_std_string_lossy()))
-        .unwrap_or_else(|| value.display().to_string())
+    if is_data && let Ok(Some(json)) = values::stringify(value, context) {
+        return json;
+    }
+    match value.to_string(context) {
+        Ok(text) => text.to_std_string_lossy(),
+        Err(_) => value.display().to_string(),
+    }
 }

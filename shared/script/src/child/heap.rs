@@ -9,36 +9,44 @@ use std::cell::Cell;
 use mimalloc::MiMalloc;
 use oncue_model::limits::SCRIPT_HEAP_BYTES;
 
-use crate::protocol::{LIGHT_BYTES, OUT_OF_MEMORY_EXIT};
+use crate::protocol::{OUT_OF_MEMORY_EXIT, SMALL_HEAP_BYTES};
 
 #[global_allocator]
 static HEAP: Counting = Counting;
 
-thread_local! {
-    /// Bytes in use, and the most there have been. Only the thread that runs scripts counts.
-    static USED: Cell<Option<(usize, usize)>> = const { Cell::new(None) };
+/// In bytes.
+#[derive(Clone, Copy)]
+struct Usage {
+    used: usize,
+    peak: usize,
 }
 
+thread_local! {
+    /// `None` on every thread but the one that runs scripts.
+    static USAGE: Cell<Option<Usage>> = const { Cell::new(None) };
+}
+
+/// Starts to count and limit what this thread allocates.
 pub fn cap() {
-    USED.set(Some((0, 0)));
+    USAGE.set(Some(Usage { used: 0, peak: 0 }));
 }
 
 /// A child that has grown is replaced, to give the memory back.
 pub fn has_grown() -> bool {
-    USED.get().is_some_and(|(_, peak)| peak > LIGHT_BYTES)
+    USAGE.get().is_some_and(|usage| usage.peak > SMALL_HEAP_BYTES)
 }
 
 #[inline]
 fn count(freed: usize, taken: usize) {
-    let Some((used, peak)) = USED.get() else { return };
+    let Some(Usage { used, peak }) = USAGE.get() else { return };
     let used = used.saturating_sub(freed).saturating_add(taken);
     if used > SCRIPT_HEAP_BYTES {
-        USED.set(None);
+        USAGE.set(None);
         // `exit` would run the collector's destructor in the middle of whatever is allocating.
         // SAFETY: `_exit` has no preconditions.
         unsafe { libc::_exit(OUT_OF_MEMORY_EXIT) };
     }
-    if used > LIGHT_BYTES && peak <= LIGHT_BYTES {
+    if used > SMALL_HEAP_BYTES && peak <= SMALL_HEAP_BYTES {
         let mut byte = 0u8;
         // Standard error is a socket, on which the parent answers once it has room for another large heap.
         // SAFETY: each call touches only the one byte that it is given.
@@ -47,7 +55,7 @@ fn count(freed: usize, taken: usize) {
             libc::read(libc::STDERR_FILENO, (&raw mut byte).cast(), 1);
         }
     }
-    USED.set(Some((used, peak.max(used))));
+    USAGE.set(Some(Usage { used, peak: peak.max(used) }));
 }
 
 struct Counting;

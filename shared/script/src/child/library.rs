@@ -17,8 +17,8 @@ pub const SECTIONS: &[(&str, &[(&str, Function)])] = &[
 
 /// The argument at `index`, where one that is left out is null.
 pub fn argument<T: DeserializeOwned>(arguments: &Json, index: usize, name: &str) -> Result<T, String> {
-    let raw =
-        arguments.read::<Vec<&RawValue>>().unwrap_or_default().get(index).copied().unwrap_or(RawValue::NULL);
+    let all = arguments.read::<Vec<&RawValue>>().unwrap_or_default();
+    let raw = all.get(index).copied().unwrap_or(RawValue::NULL);
     serde_json::from_str(raw.get()).map_err(|error| {
         let error = error.to_string();
         format!("`{name}`: {}", error.rsplit_once(" at line ").map_or(&*error, |(cause, _)| cause))
@@ -30,16 +30,22 @@ fn algorithm(arguments: &Json) -> Result<Algorithm, String> {
 }
 
 fn encoded(bytes: &[u8], arguments: &Json, index: usize) -> Result<Json, String> {
-    let encoding = argument::<Option<String>>(arguments, index, "encoding")?;
-    Ok(Json::of(&encoding.map_or(Ok(Encoding::Hex), |word| word.parse())?.encode(bytes)))
+    let encoding = match argument::<Option<String>>(arguments, index, "encoding")? {
+        Some(word) => word.parse::<Encoding>()?,
+        None => Encoding::Hex,
+    };
+    Ok(Json::of(&encoding.encode(bytes)))
 }
 
 fn hash(arguments: &Json) -> Result<Json, String> {
-    encoded(&algorithm(arguments)?.hash(argument::<String>(arguments, 1, "text")?.as_bytes()), arguments, 2)
+    let algorithm = algorithm(arguments)?;
+    let text: String = argument(arguments, 1, "text")?;
+    encoded(&algorithm.hash(text.as_bytes()), arguments, 2)
 }
 
 fn hmac(arguments: &Json) -> Result<Json, String> {
-    let (key, text): (String, String) = (argument(arguments, 1, "key")?, argument(arguments, 2, "text")?);
+    let key: String = argument(arguments, 1, "key")?;
+    let text: String = argument(arguments, 2, "text")?;
     encoded(&algorithm(arguments)?.hmac(key.as_bytes(), &[text.as_bytes()]), arguments, 3)
 }
 

@@ -1,4 +1,4 @@
-//! The child process: takes an order, runs it in a fresh context, answers, and prepares the next.
+//! The child process: takes a command, runs it in a fresh context, answers, and prepares the next.
 
 mod clock;
 mod csv;
@@ -14,12 +14,13 @@ mod values;
 use std::time::Duration;
 use std::{io, process, thread};
 
+use oncue_model::definitions::config::STATEMENT_LIMIT;
 use oncue_model::limits::MIB;
 use rustix::process::{Pid, Resource, Rlimit, getppid, setrlimit};
 
 use self::evaluate::Prepared;
 use self::source::Sources;
-use crate::protocol::{CHILD_ARGUMENT, Order, Report, STOP_SIGNALS};
+use crate::protocol::{CHILD_ARGUMENT, Command, Report, STOP_SIGNALS};
 
 /// boa's parser and many of its built-ins recurse.
 const STACK_BYTES: usize = 128 * MIB;
@@ -38,7 +39,7 @@ pub fn serve_if_child() {
             libc::signal(signal, libc::SIG_IGN)
         };
     }
-    // It is told, as the parent may be dead before the child can ask.
+    // The parent's id is an argument, as the parent may die before this process could call `getppid`.
     let parent = arguments.next().and_then(|pid| Pid::from_raw(pid.to_str()?.parse().ok()?));
     // The address space is the backstop behind the counted heap; the allocator reserves it by the gigabyte.
     for (resource, limit) in [(Resource::As, 4096 * MIB as u64), (Resource::Core, 0), (Resource::Fsize, 0)] {
@@ -57,22 +58,23 @@ pub fn serve_if_child() {
 }
 
 fn serve() -> io::Result<()> {
-    let (mut sources, mut statement_limit) =
-        (Sources::default(), oncue_model::definitions::config::STATEMENT_LIMIT);
+    let mut sources = Sources::default();
+    let mut statement_limit = STATEMENT_LIMIT;
     loop {
         let mut prepared = Prepared::new(statement_limit)?;
         match parent::receive()? {
-            Order::Check { source } => parent::send(&Report::Checked {
-                error: source::as_function(&source).err(),
-                spent: heap::has_grown(),
-            })?,
-            Order::Run(job) => {
+            Command::Check { source } => {
+                let error = source::as_function(&source).err();
+                parent::send(&Report::Checked { error, has_grown: heap::has_grown() })?;
+            }
+            Command::Run(job) => {
                 if job.statement_limit != statement_limit {
                     statement_limit = job.statement_limit;
                     prepared = Prepared::new(statement_limit)?;
                 }
-                let verdict = prepared.run(job, parent::receive_text()?, &mut sources);
-                parent::send(&Report::Ran { verdict, spent: heap::has_grown() })?;
+                let payload = parent::receive_text()?;
+                let verdict = prepared.run(job, payload, &mut sources);
+                parent::send(&Report::Ran { verdict, has_grown: heap::has_grown() })?;
             }
         }
         drop(prepared);

@@ -41,13 +41,14 @@ fn resolve(from: &str, wanted: &str) -> Result<InnerPath, String> {
 
 fn require(from: &str, wanted: &str, context: &mut Context) -> JsResult<JsValue> {
     let path = resolve(from, wanted).map_err(|error| JsNativeError::error().with_message(error))?;
-    let (loaded, name) = (modules(context).loaded.clone(), JsString::from(&*path));
+    let loaded = modules(context).loaded.clone();
+    let name = JsString::from(&*path);
     if let Some(module) = loaded.get(name.clone(), context)?.as_object() {
         return module.get(js_string!("exports"), context);
     }
     let module = JsObject::with_object_proto(context.intrinsics());
     global::set(&module, "exports", JsObject::with_object_proto(context.intrinsics()).into());
-    // It is known before it has run, so that modules may require each other.
+    // The module is registered before it runs, so that modules may require each other.
     global::set(&loaded, &path, module.clone().into());
     if let Err(error) = load(&path, &module, context) {
         loaded.delete_property_or_throw(name, context)?;

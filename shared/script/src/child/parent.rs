@@ -14,7 +14,8 @@ pub fn send(report: &Report) -> io::Result<()> {
 }
 
 pub fn receive_text() -> io::Result<String> {
-    let (mut input, mut length) = (io::stdin().lock(), [0; 4]);
+    let mut input = io::stdin().lock();
+    let mut length = [0; 4];
     input.read_exact(&mut length)?;
     let mut frame = vec![0; u32::from_be_bytes(length) as usize];
     input.read_exact(&mut frame)?;
@@ -25,7 +26,7 @@ pub fn receive<T: DeserializeOwned>() -> io::Result<T> {
     Ok(serde_json::from_str(&receive_text()?)?)
 }
 
-/// Without its parent the child has nothing left to do.
+/// Sends a request and waits for the answer. Ends the process if the parent is gone.
 pub fn ask(request: Request) -> Verdict {
     send(&Report::Request(request)).and_then(|()| receive()).unwrap_or_else(|_| std::process::exit(1))
 }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use boa_engine::Source;
 use boa_engine::ast::expression::operator::binary::BinaryOp;
+use boa_engine::ast::function::FunctionBody;
 use boa_engine::ast::visitor::{VisitWith, Visitor};
 use boa_engine::ast::{Declaration, Expression, Position, Spanned, Statement, StatementListItem};
 use boa_engine::interner::Interner;
@@ -14,7 +15,7 @@ use oncue_model::limits::MIB;
 
 use crate::protocol::SyntaxError;
 
-const KEPT_BYTES: usize = 4 * MIB;
+const CACHE_BYTES: usize = 4 * MIB;
 const BARE_OBJECT: &str = "To give an object as the result, write `return {…}`";
 
 /// Scripts that have been turned into functions, by their source.
@@ -30,7 +31,7 @@ impl Sources {
             return Ok(function.clone());
         }
         let function: Rc<str> = as_function(&source)?.into();
-        if self.size > KEPT_BYTES {
+        if self.size > CACHE_BYTES {
             *self = Self::default();
         }
         self.size += source.len();
@@ -75,44 +76,44 @@ fn normalised(source: &str) -> String {
     source.strip_prefix("#!").map(|rest| format!("//{rest}")).unwrap_or(source)
 }
 
-fn parse(source: &str) -> Result<boa_engine::ast::function::FunctionBody, SyntaxError> {
+fn parse(source: &str) -> Result<FunctionBody, SyntaxError> {
     let parse = |source: &str| {
         Parser::new(Source::from_bytes(source)).parse_function_body(&mut Interner::default(), false, false)
     };
-    // The parser stops at a `}` that closes nothing, and so never meets the `)`.
-    let parsed = parse(source).and_then(|body| match parse(&format!("{source}\n)")) {
-        Ok(_) => Err(parser::Error::General {
-            message: "a `}` closes nothing".into(),
-            position: body.span().end(),
-        }),
-        Err(_) => Ok(body),
-    });
-    parsed.map_err(|error| {
-        let line = match &error {
-            parser::Error::Expected { span, .. } | parser::Error::Unexpected { span, .. } => {
-                span.start().line_number()
-            }
-            parser::Error::General { position, .. }
-            | parser::Error::Lex { err: lexer::Error::Syntax(_, position) } => position.line_number(),
-            _ => source.trim_end().lines().count().max(1) as u32,
-        } as usize;
-        let text = source.lines().nth(line - 1).unwrap_or_default().trim_start();
-        let message = error.to_string();
-        let remedy = if text.starts_with("import ") || text.starts_with("export ") {
-            "Use `oncue.require(path)` and `module.exports`"
-        } else if text.contains("await ") {
-            "Remove `await`: everything in `oncue` is synchronous"
-        } else if message.contains("':'") {
-            BARE_OBJECT
-        } else {
-            "Correct the script"
-        };
-        SyntaxError {
-            line,
-            message: message.split(" at line ").next().unwrap_or_default().into(),
-            remedy: remedy.into(),
+    let body = parse(source).map_err(|error| explain(source, &error))?;
+    // The parser stops without an error at a `}` that closes nothing. Only then does it accept the source
+    // with a stray `)` at its end.
+    if parse(&format!("{source}\n)")).is_ok() {
+        let position = body.span().end();
+        let error = parser::Error::General { message: "a `}` closes nothing".into(), position };
+        return Err(explain(source, &error));
+    }
+    Ok(body)
+}
+
+/// Finds the line of a parser's error, and the likely remedy.
+fn explain(source: &str, error: &parser::Error) -> SyntaxError {
+    let line = match error {
+        parser::Error::Expected { span, .. } | parser::Error::Unexpected { span, .. } => {
+            span.start().line_number() as usize
         }
-    })
+        parser::Error::General { position, .. }
+        | parser::Error::Lex { err: lexer::Error::Syntax(_, position) } => position.line_number() as usize,
+        _ => source.trim_end().lines().count().max(1),
+    };
+    let text = source.lines().nth(line - 1).unwrap_or_default().trim_start();
+    let message = error.to_string();
+    let remedy = if text.starts_with("import ") || text.starts_with("export ") {
+        "Use `oncue.require(path)` and `module.exports`"
+    } else if text.contains("await ") {
+        "Remove `await`: everything in `oncue` is synchronous"
+    } else if message.contains("':'") {
+        BARE_OBJECT
+    } else {
+        "Correct the script"
+    };
+    let message = message.split(" at line ").next().unwrap_or_default();
+    SyntaxError { line, message: message.into(), remedy: remedy.into() }
 }
 
 fn looks_like_a_member(statement: &Statement) -> bool {
@@ -142,7 +143,10 @@ fn last_statement(items: &[StatementListItem]) -> Option<&Statement> {
 /// Where the expressions start that can be the last thing that `statement` does, in order.
 fn find_results(statement: Option<&Statement>, results: &mut Vec<Position>) {
     let branches = match statement {
-        Some(statement @ Statement::Expression(_)) => return results.extend(start_of(statement)),
+        Some(statement @ Statement::Expression(_)) => {
+            results.extend(start_of(statement));
+            return;
+        }
         Some(Statement::Block(block)) => vec![last_statement(block.statement_list().statements())],
         Some(Statement::If(choice)) => vec![Some(choice.body()), choice.else_node()],
         Some(Statement::Try(attempt)) => {
@@ -153,7 +157,10 @@ fn find_results(statement: Option<&Statement>, results: &mut Vec<Position>) {
                 .map(|block| last_statement(block.statement_list().statements()))
                 .collect()
         }
-        Some(Statement::Switch(switch)) => (switch.cases().iter().enumerate())
+        Some(Statement::Switch(switch)) => switch
+            .cases()
+            .iter()
+            .enumerate()
             .map(|(index, case)| match case.body().statements() {
                 [rest @ .., StatementListItem::Statement(last)] if matches!(**last, Statement::Break(_)) => {
                     last_statement(rest)
@@ -163,7 +170,9 @@ fn find_results(statement: Option<&Statement>, results: &mut Vec<Position>) {
             .collect(),
         _ => Vec::new(),
     };
-    branches.into_iter().for_each(|branch| find_results(branch, results));
+    for branch in branches {
+        find_results(branch, results);
+    }
 }
 
 /// The span of some expressions, such as a call, leaves out their left part, so the earliest part counts.
@@ -185,12 +194,9 @@ fn start_of(statement: &Statement) -> Option<Position> {
 
 fn offset(source: &str, position: Position) -> usize {
     let lines = source.split_inclusive(['\n', '\u{2028}', '\u{2029}']);
-    let line: usize = lines.take(position.line_number() as usize - 1).map(str::len).sum();
-    line + source[line..]
-        .chars()
-        .take(position.column_number() as usize - 1)
-        .map(char::len_utf8)
-        .sum::<usize>()
+    let line_start: usize = lines.take(position.line_number() as usize - 1).map(str::len).sum();
+    let before = source[line_start..].chars().take(position.column_number() as usize - 1);
+    line_start + before.map(char::len_utf8).sum::<usize>()
 }
 
 #[cfg(test)]

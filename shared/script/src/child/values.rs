@@ -1,8 +1,8 @@
 //! JSON to JavaScript values and back.
 //!
-//! Building objects is the dearest part of a short run, and most scripts read little of a payload.
-//! So a large object is a proxy that converts a member when it is read, and fills itself in and
-//! stands aside as soon as anything else is done to it.
+//! Building objects is the costliest part of a short run, and most scripts read little of a payload.
+//! So a large object is a proxy that converts a member when it is read. Any other operation converts
+//! all the members and removes the proxy's traps.
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -28,6 +28,18 @@ const FILLING_TRAPS: [&str; 6] =
 
 /// JSON values, one after another.
 type Text = Rc<dyn AsRef<str>>;
+
+/// A member of a lazy object, and where its value is in the [`Text`].
+struct Member {
+    name: String,
+    range: Range<usize>,
+}
+
+/// A run's payload as JSON text, and the member of `params` that it becomes.
+pub struct Payload<'a> {
+    pub name: &'a str,
+    pub text: String,
+}
 
 /// What conversions need, taken before the script can replace it.
 #[derive(Clone, Trace, Finalize, JsData)]
@@ -65,11 +77,8 @@ fn converters(context: &Context) -> &Converters {
 
 /// `JSON.stringify`. `None` for a value that it leaves out.
 pub fn stringify(value: &JsValue, context: &mut Context) -> JsResult<Option<String>> {
-    let text = converters(context).stringify.clone().call(
-        &JsValue::undefined(),
-        std::slice::from_ref(value),
-        context,
-    )?;
+    let stringify = converters(context).stringify.clone();
+    let text = stringify.call(&JsValue::undefined(), std::slice::from_ref(value), context)?;
     Ok(text.as_string().map(|text| text.to_std_string_lossy()))
 }
 
@@ -78,17 +87,19 @@ pub fn to_js(json: &Json, context: &mut Context) -> JsResult<JsValue> {
     convert(&whole, json.text(), context)
 }
 
-/// The members of `params`, and the payload under its name unless they have that one. Its text is not looked at until it is read.
-pub fn params(params: &Json, payload: Option<(&str, String)>, context: &mut Context) -> JsResult<JsValue> {
+/// The members of `params` and the payload, unless they have a member of its name.
+/// The payload is not parsed until the script reads it.
+pub fn params(params: &Json, payload: Option<Payload>, context: &mut Context) -> JsResult<JsValue> {
     let given = json::members(params.raw()).unwrap_or_default();
-    let Some((name, mut text)) = payload.filter(|(name, _)| given.iter().all(|(member, _)| member != name))
-    else {
-        return to_js(params, context);
-    };
-    let (payload, mut members) = ((name.to_owned(), 0..text.len()), Vec::new());
+    let payload = payload.filter(|payload| given.iter().all(|(name, _)| name != payload.name));
+    let Some(Payload { name, mut text }) = payload else { return to_js(params, context) };
+    let payload = Member { name: name.to_owned(), range: 0..text.len() };
+    // The other members are appended to the payload's text, which saves copying the payload.
+    let mut members = Vec::new();
     for (name, raw) in given {
-        members.push((name.into_owned(), text.len()..text.len() + raw.get().len()));
+        let start = text.len();
         text.push_str(raw.get());
+        members.push(Member { name: name.into_owned(), range: start..text.len() });
     }
     members.push(payload);
     lazy(Rc::new(text), members, context)
@@ -118,11 +129,10 @@ fn number(text: &str) -> Option<JsValue> {
     if is_integer && !digits.parse().is_ok_and(|n: u64| n <= MAX_SAFE_INTEGER) {
         return Some(JsString::from(text).into());
     }
-    text.parse::<i32>()
-        .ok()
-        .filter(|_| text != "-0")
-        .map(JsValue::from)
-        .or_else(|| text.parse::<f64>().ok().map(JsValue::from))
+    match text.parse::<i32>() {
+        Ok(integer) if text != "-0" => Some(JsValue::from(integer)),
+        _ => text.parse::<f64>().ok().map(JsValue::from),
+    }
 }
 
 fn array(whole: &Text, text: &str, context: &mut Context) -> JsResult<Option<JsValue>> {
@@ -137,26 +147,20 @@ fn object(whole: &Text, text: &str, context: &mut Context) -> JsResult<Option<Js
     if text.len() < LAZY_BYTES || members.len() > LAZY_MEMBERS {
         let object = JsObject::with_object_proto(context.intrinsics());
         for (name, raw) in members {
-            object.create_data_property(
-                JsString::from(&*name),
-                convert(whole, raw.get(), context)?,
-                context,
-            )?;
+            let value = convert(whole, raw.get(), context)?;
+            object.create_data_property(JsString::from(&*name), value, context)?;
         }
         return Ok(Some(object.into()));
     }
     let base = (**whole).as_ref().as_ptr().addr();
-    let place =
-        |raw: &RawValue| raw.get().as_ptr().addr() - base..raw.get().as_ptr().addr() - base + raw.get().len();
-    lazy(
-        whole.clone(),
-        members.into_iter().map(|(name, raw)| (name.into_owned(), place(raw))).collect(),
-        context,
-    )
-    .map(Some)
+    let members = members.into_iter().map(|(name, raw)| {
+        let start = raw.get().as_ptr().addr() - base;
+        Member { name: name.into_owned(), range: start..start + raw.get().len() }
+    });
+    lazy(whole.clone(), members.collect(), context).map(Some)
 }
 
-fn lazy(whole: Text, members: Vec<(String, Range<usize>)>, context: &mut Context) -> JsResult<JsValue> {
+fn lazy(whole: Text, members: Vec<Member>, context: &mut Context) -> JsResult<JsValue> {
     let lazy = Lazy { whole, values: vec![None; members.len()], members };
     let target =
         JsObject::from_proto_and_data(context.intrinsics().constructors().object().prototype(), lazy);
@@ -172,7 +176,7 @@ struct Lazy {
     #[unsafe_ignore_trace]
     whole: Text,
     #[unsafe_ignore_trace]
-    members: Vec<(String, Range<usize>)>,
+    members: Vec<Member>,
     values: Vec<Option<JsValue>>,
 }
 
@@ -182,9 +186,10 @@ fn member(target: &JsObject, index: usize, context: &mut Context) -> JsResult<Js
     if let Some(value) = &lazy.values[index] {
         return Ok(value.clone());
     }
-    let (whole, place) = (lazy.whole.clone(), lazy.members[index].1.clone());
+    let whole = lazy.whole.clone();
+    let range = lazy.members[index].range.clone();
     drop(lazy);
-    let value = convert(&whole, &(*whole).as_ref()[place], context)?;
+    let value = convert(&whole, &(*whole).as_ref()[range], context)?;
     if let Some(mut lazy) = target.downcast_mut::<Lazy>() {
         lazy.values[index] = Some(value.clone());
     }
@@ -192,11 +197,13 @@ fn member(target: &JsObject, index: usize, context: &mut Context) -> JsResult<Js
 }
 
 fn read_member(_: &JsValue, arguments: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
-    let (target, key) = (arguments.get_or_undefined(0).to_object(context)?, arguments.get_or_undefined(1));
-    let name = key.as_string().map(|name| name.to_std_string_lossy());
-    let lazy = target.downcast_ref::<Lazy>();
-    match name.zip(lazy).and_then(|(name, lazy)| lazy.members.iter().rposition(|(member, _)| *member == name))
-    {
+    let target = arguments.get_or_undefined(0).to_object(context)?;
+    let key = arguments.get_or_undefined(1);
+    let index = key.as_string().and_then(|name| {
+        let name = name.to_std_string_lossy();
+        target.downcast_ref::<Lazy>()?.members.iter().rposition(|member| member.name == name)
+    });
+    match index {
         Some(index) => member(&target, index, context),
         None => target.get(key.to_property_key(context)?, context),
     }
@@ -204,7 +211,7 @@ fn read_member(_: &JsValue, arguments: &[JsValue], context: &mut Context) -> JsR
 
 fn fill(handler: &JsValue, target: &JsValue, context: &mut Context) -> JsResult<()> {
     let target = target.to_object(context)?;
-    let name = |(name, _): &(String, _)| PropertyKey::from(JsString::from(name.as_str()));
+    let name = |member: &Member| PropertyKey::from(JsString::from(member.name.as_str()));
     let names: Vec<_> =
         target.downcast_ref::<Lazy>().map(|lazy| lazy.members.iter().map(name).collect()).unwrap_or_default();
     for (index, name) in names.into_iter().enumerate() {

@@ -1,12 +1,15 @@
 //! The ports of one test: all in memory, on a clock that moves only when it is told to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use axum::extract::Request;
+use axum::response::Response;
 use oncue_engine::ports::{Clock, Entropy, Message, Ports, Queue, Secrets, System};
+use oncue_engine::worker::{Executor, Shift, Worker};
 use oncue_engine::{Engine, Error, Result, Tuning};
 use oncue_local::memory::{MemoryBlobs, MemoryStore};
 use oncue_model::Time;
@@ -20,10 +23,11 @@ use tower_service::Service;
 pub const TOKEN: &str = "the-admin-token-of-a-test";
 pub const HOST: &str = "oncue.test";
 
+/// The clock and the queue of a test.
 struct Timeline {
     now: Mutex<Time>,
-    /// By when each arrives, in the order of sending.
-    messages: Mutex<BTreeMap<Time, std::collections::VecDeque<String>>>,
+    /// By the time at which each arrives, and then in the order of sending.
+    messages: Mutex<BTreeMap<Time, VecDeque<String>>>,
     sent: Notify,
 }
 
@@ -42,20 +46,20 @@ impl Queue for Timeline {
     }
 }
 
-/// So that the jitter of retries makes no test pass only sometimes.
+/// The same sequence in every test, so that the jitter of retries cannot make one flaky.
 #[derive(Default)]
-struct SameEveryTime(AtomicU64);
+struct FixedEntropy(AtomicU64);
 
-impl Entropy for SameEveryTime {
+impl Entropy for FixedEntropy {
     fn bits(&self) -> u128 {
         oncue_engine::digest(&[&self.0.fetch_add(1, Ordering::Relaxed).to_string()])
     }
 }
 
-/// Those that the test gives. No real secret is read.
-struct MadeUpSecrets(Vec<(String, String)>);
+/// The secrets that the test gives, and a made-up value for any other. No real secret is read.
+struct TestSecrets(Vec<(String, String)>);
 
-impl MadeUpSecrets {
+impl TestSecrets {
     /// A made-up one is also valid base64, as some providers need.
     fn value(&self, name: &str) -> String {
         let given = self.0.iter().find(|(known, _)| known == name).map(|(_, value)| value.clone());
@@ -64,7 +68,7 @@ impl MadeUpSecrets {
 }
 
 #[async_trait]
-impl Secrets for MadeUpSecrets {
+impl Secrets for TestSecrets {
     async fn get(&self, _: &Name, name: &SecretName) -> Result<Option<Secret>> {
         Ok(Some(self.value(name).into()))
     }
@@ -78,20 +82,21 @@ impl Secrets for MadeUpSecrets {
     }
 }
 
-pub struct Stage {
+pub struct TestHost {
     pub engine: Arc<Engine>,
+    worker: Worker,
     router: axum::Router,
     store: Arc<MemoryStore>,
     timeline: Arc<Timeline>,
-    secrets: Arc<MadeUpSecrets>,
+    secrets: Arc<TestSecrets>,
 }
 
-impl Stage {
-    pub fn new(scenario: &Scenario) -> Self {
+impl TestHost {
+    pub fn new(scenario: &Scenario, executor: Arc<dyn Executor>) -> Self {
         let now = Mutex::new(scenario.now.unwrap_or_else(|| System.now()));
         let timeline = Arc::new(Timeline { now, messages: Mutex::default(), sent: Notify::new() });
-        let (store, secrets) =
-            (Arc::new(MemoryStore::default()), Arc::new(MadeUpSecrets(scenario.secrets.clone())));
+        let store = Arc::new(MemoryStore::default());
+        let secrets = Arc::new(TestSecrets(scenario.secrets.clone()));
         let ports = Ports {
             store: store.clone(),
             queue: timeline.clone(),
@@ -99,36 +104,50 @@ impl Stage {
             secrets: secrets.clone(),
             rules: None,
             clock: timeline.clone(),
-            entropy: Arc::new(SameEveryTime::default()),
+            entropy: Arc::new(FixedEntropy::default()),
         };
-        let engine = Arc::new(Engine::new(
-            ports,
-            Tuning {
-                revision_ttl: Duration::MAX,
-                secret_ttl: Duration::MAX,
-                documents: true,
-                patience: Duration::ZERO,
-            },
-        ));
+        let tuning = Tuning {
+            revision_ttl: Duration::MAX,
+            secret_ttl: Duration::MAX,
+            documents: true,
+            patience: Duration::ZERO,
+        };
+        let engine = Arc::new(Engine::new(ports, tuning));
         engine.base_url.get_or_init(|| format!("https://{HOST}"));
-        Self { router: oncue_web::all(engine.clone()), engine, store, timeline, secrets }
+        let worker = Worker { engine: engine.clone(), executor };
+        let router = oncue_web::all(engine.clone());
+        Self { engine, worker, router, store, timeline, secrets }
     }
 
     pub fn secret(&self, name: &str) -> String {
         self.secrets.value(name)
     }
 
-    pub async fn serve(&self, request: axum::extract::Request) -> axum::response::Response {
-        let Ok(response) = self.router.clone().call(request).await;
-        response
+    /// Answers a request. Runs go on meanwhile, as the response may wait for one to end.
+    pub async fn serve(&self, request: Request) -> Result<Response> {
+        let mut response = std::pin::pin!(self.router.clone().call(request));
+        loop {
+            tokio::select! {
+                biased;
+                response = &mut response => {
+                    let Ok(response) = response;
+                    return Ok(response);
+                }
+                () = self.timeline.sent.notified() => self.work().await?,
+            }
+        }
     }
 
-    pub async fn message_sent(&self) {
-        self.timeline.sent.notified().await
+    /// Handles messages until none is ready.
+    pub async fn work(&self) -> Result<()> {
+        while let Some(message) = self.next_message() {
+            self.worker.handle(&message, &Shift::default()).await?;
+        }
+        Ok(())
     }
 
-    /// One whose delay has passed.
-    pub fn next_message(&self) -> Option<String> {
+    /// The first message whose delay has passed.
+    fn next_message(&self) -> Option<String> {
         let mut messages = self.timeline.messages.lock();
         let mut first = messages.first_entry().filter(|first| *first.key() <= self.timeline.now())?;
         let message = first.get_mut().pop_front();

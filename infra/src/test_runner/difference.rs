@@ -1,16 +1,19 @@
 //! Where what happened differs from what a test expects.
 
-use oncue_model::definitions::scenario::Expected;
+use oncue_model::definitions::scenario::{Expected, is_like};
 use oncue_model::values::masking::MASK;
 use oncue_model::values::time::parse_duration;
 use serde_json::Value;
+
+use crate::print::plain;
 
 fn shown(value: &Value) -> String {
     let text = value.to_string();
     if text.chars().count() > 400 { format!("{text:.400}…") } else { text }
 }
 
-/// A map need only hold what is expected of it, a list must match item by item, and `*` in text stands for any text.
+/// A map need only hold what is expected of it, a list must match item by item, and `*` in text stands for
+/// any text.
 fn compare(path: &str, expected: &Value, found: Option<&Value>, lines: &mut Vec<String>) {
     let is_same = match (expected, found) {
         (Value::Object(expected), Some(Value::Object(found))) => {
@@ -28,29 +31,20 @@ fn compare(path: &str, expected: &Value, found: Option<&Value>, lines: &mut Vec<
             true
         }
         (Value::Array(expected), Some(Value::Array(found))) if path == "requests" => {
-            let made = found.iter().map(|made| {
-                format!(
-                    "\n    {} {}",
-                    crate::print::plain(&made["method"]),
-                    crate::print::plain(&made["url"])
-                )
-            });
-            return lines.push(format!(
-                "requests: expected {}, found {}{}",
-                expected.len(),
-                found.len(),
-                made.collect::<String>()
-            ));
+            let mut line = format!("requests: expected {}, found {}", expected.len(), found.len());
+            for request in found {
+                line += &format!("\n    {} {}", plain(&request["method"]), plain(&request["url"]));
+            }
+            lines.push(line);
+            return;
         }
-        // Retries add a few seconds.
+        // Retries add a few seconds, so a run may take 1% longer than expected.
         (Value::String(expected), Some(Value::String(took))) if path == "took" => {
             let both = parse_duration(expected).ok().zip(parse_duration(took).ok());
             both.is_some_and(|(expected, took)| (expected..=expected + expected / 100).contains(&took))
         }
         (Value::String(masked), Some(Value::String(text))) if masked.contains(MASK) => masked == text,
-        (Value::String(pattern), Some(Value::String(text))) => {
-            oncue_model::definitions::scenario::is_like(pattern, text)
-        }
+        (Value::String(pattern), Some(Value::String(text))) => is_like(pattern, text),
         (Value::Number(a), Some(Value::Number(b))) if a.is_f64() || b.is_f64() => a.as_f64() == b.as_f64(),
         (expected, found) => *expected == *found.unwrap_or(&Value::Null),
     };
@@ -63,39 +57,34 @@ fn compare(path: &str, expected: &Value, found: Option<&Value>, lines: &mut Vec<
     }
 }
 
+/// Anything that went wrong is a difference too, unless the test expects it.
 pub fn between(expected: &Expected, facts: &Value) -> Vec<String> {
     let mut lines = Vec::new();
-    // What goes wrong fails a test, unless the test says that it will.
-    let foresees = |names: &[&str]| {
-        names.iter().any(|name| expected.0.get(*name).is_some_and(|value| value == &facts[name]))
-    };
-    if facts["status"].as_str().is_some_and(|status| status != "completed")
-        && !foresees(&["status", "outcome"])
+    let is_as_expected = |name: &str| expected.0.get(name).is_some_and(|value| value == &facts[name]);
+    if let Some(status) = facts["status"].as_str()
+        && status != "completed"
+        && !is_as_expected("status")
+        && !is_as_expected("outcome")
     {
-        lines.push(format!(
-            "the run is {}: {}",
-            crate::print::plain(&facts["status"]),
-            shown(&facts["output"])
-        ));
+        lines.push(format!("the run is {status}: {}", shown(&facts["output"])));
     }
     if facts["reply"]["status"].as_u64() >= Some(400) && !expected.0.contains_key("reply") {
         lines.push(format!("the trigger was refused: {}", shown(&facts["reply"]["body"]["detail"])));
     }
-    let failed_tools = facts["tools"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter(|call| call["outcome"] != "success" && !expected.0.contains_key("tools"));
-    lines.extend(failed_tools.map(|call| format!("a tool failed: {}", shown(call))));
-    if !foresees(&["failedRuns"]) {
-        lines.extend(
-            facts["failures"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .map(|failure| format!("another run failed: {}", shown(failure))),
-        );
+    if !expected.0.contains_key("tools") {
+        for call in facts["tools"].as_array().into_iter().flatten() {
+            if call["outcome"] != "success" {
+                lines.push(format!("a tool failed: {}", shown(call)));
+            }
+        }
     }
-    expected.0.iter().for_each(|(name, value)| compare(name, value, facts.get(name), &mut lines));
+    if !is_as_expected("failedRuns") {
+        for failure in facts["failures"].as_array().into_iter().flatten() {
+            lines.push(format!("another run failed: {}", shown(failure)));
+        }
+    }
+    for (name, value) in &expected.0 {
+        compare(name, value, facts.get(name), &mut lines);
+    }
     lines
 }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use oncue_aws::{SsmSecrets, Stack};
+use oncue_aws::{EventBridgeRules, SsmSecrets, Stack};
 use oncue_engine::Engine;
 use oncue_engine::ports::Secrets;
 use oncue_local::EnvSecrets;
 use oncue_model::values::name::Name;
-use oncue_model::values::secret::ADMIN_TOKEN;
+use oncue_model::values::secret::{ADMIN_TOKEN, Secret};
 
 use crate::client::Client;
 use crate::folder;
@@ -19,7 +19,7 @@ use crate::folder;
 pub const URL_FILE: &str = "url";
 
 #[derive(Args)]
-pub struct Target {
+pub struct Destination {
     /// The project's folder
     #[arg(long, default_value = ".")]
     pub dir: PathBuf,
@@ -46,6 +46,7 @@ pub struct Deployment {
     pub stack: Stack,
     pub engine: Arc<Engine>,
     pub secrets: SsmSecrets,
+    pub rules: EventBridgeRules,
 }
 
 impl Deployment {
@@ -55,14 +56,18 @@ impl Deployment {
         Ok(Self {
             engine: stack.engine(&config, true),
             secrets: SsmSecrets::new(&config, name.to_owned()),
+            rules: EventBridgeRules::new(&config, name.to_owned(), stack.cron_arn.clone()),
             stack,
         })
     }
 }
 
-impl Target {
+impl Destination {
     pub fn project(&self) -> Result<Name> {
-        self.project.clone().map_or_else(|| Ok(folder::settings(&self.dir)?.project), Ok)
+        match &self.project {
+            Some(name) => Ok(name.clone()),
+            None => Ok(folder::settings(&self.dir)?.project),
+        }
     }
 
     fn data(&self) -> PathBuf {
@@ -77,32 +82,32 @@ impl Target {
     }
 
     pub async fn client(&self) -> Result<Client> {
-        let (url, token) = match (&self.stack, &self.url) {
-            (Some(name), _) => {
-                let deployment = Deployment::find(name).await?;
-                (
-                    deployment.stack.url,
-                    deployment.secrets.admin_token().await?.context("run `oncue apply` first")?,
-                )
-            }
-            (None, url) => {
-                let running = || std::fs::read_to_string(self.data().join(URL_FILE)).ok();
-                let url = url.clone().or_else(running).with_context(|| {
-                    format!(
-                        "no server is running on {}; start `oncue serve`, or pass --dir, --data or --stack",
-                        self.data().display()
-                    )
-                })?;
-                (
-                    url,
-                    self.secrets()
-                        .await?
-                        .admin_token()
-                        .await?
-                        .with_context(|| format!("set {ADMIN_TOKEN}"))?,
-                )
-            }
+        if let Some(name) = &self.stack {
+            let deployment = Deployment::find(name).await?;
+            let token = deployment.secrets.admin_token().await?.context("run `oncue apply` first")?;
+            return self.client_at(&deployment.stack.url, token);
+        }
+        let url = match &self.url {
+            Some(url) => url.clone(),
+            None => self.local_url()?,
         };
-        Client::new(format!("{}{}", url.trim().trim_end_matches('/'), self.project()?.url_prefix()), token)
+        let secrets = self.secrets().await?;
+        let token = secrets.admin_token().await?.with_context(|| format!("set {ADMIN_TOKEN}"))?;
+        self.client_at(&url, token)
+    }
+
+    fn local_url(&self) -> Result<String> {
+        let data = self.data();
+        std::fs::read_to_string(data.join(URL_FILE)).ok().with_context(|| {
+            format!(
+                "no server is running on {}; start `oncue serve`, or pass --dir, --data or --stack",
+                data.display()
+            )
+        })
+    }
+
+    fn client_at(&self, url: &str, token: Secret) -> Result<Client> {
+        let base = format!("{}{}", url.trim().trim_end_matches('/'), self.project()?.url_prefix());
+        Client::new(base, token)
     }
 }

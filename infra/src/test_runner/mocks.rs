@@ -1,4 +1,4 @@
-//! The canned replies of a test, and the record of what asked for them.
+//! A test's canned replies for HTTP requests, models and shell commands, and a record of the requests made.
 
 use std::collections::VecDeque;
 
@@ -9,46 +9,52 @@ use oncue_runner::StandIn;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
-pub struct Outside {
+pub struct Mocks {
     replies: Mutex<Vec<CannedReply>>,
     messages: Mutex<VecDeque<CannedMessage>>,
     commands: Mutex<VecDeque<CannedCommand>>,
     requests: Mutex<Vec<Value>>,
-    /// What the test had no answer for. A script may swallow the error, and the test must still fail.
-    gaps: Mutex<Vec<String>>,
+    /// The calls that had no canned reply. A script may swallow the error, and the test must still fail.
+    mismatches: Mutex<Vec<String>>,
 }
 
-impl Outside {
+impl Mocks {
     pub fn new(scenario: &Scenario) -> Self {
-        let (replies, messages) =
-            (scenario.http.clone().into(), VecDeque::from(scenario.models.clone()).into());
         Self {
-            replies,
-            messages,
-            commands: VecDeque::from(scenario.shell.clone()).into(),
+            replies: Mutex::new(scenario.http.clone()),
+            messages: Mutex::new(scenario.models.clone().into()),
+            commands: Mutex::new(scenario.shell.clone().into()),
             requests: Mutex::default(),
-            gaps: Mutex::default(),
+            mismatches: Mutex::default(),
         }
     }
 
-    fn gap(&self, what: String) -> String {
-        let mut gaps = self.gaps.lock();
-        if !gaps.contains(&what) {
-            gaps.push(what.clone());
+    /// Records the message once, and gives it back to be the call's error.
+    fn record_mismatch(&self, message: String) -> String {
+        let mut mismatches = self.mismatches.lock();
+        if !mismatches.contains(&message) {
+            mismatches.push(message.clone());
         }
-        what
+        message
     }
 
-    /// The requests that were made, and what was amiss.
-    pub fn report(&self) -> (Vec<Value>, Vec<String>) {
-        let counted =
+    pub fn requests(&self) -> Vec<Value> {
+        self.requests.lock().clone()
+    }
+
+    /// The calls that had no reply, and the replies that had no call.
+    pub fn mismatches(&self) -> Vec<String> {
+        let mut mismatches = self.mismatches.lock().clone();
+        let http: usize =
             self.replies.lock().iter().filter_map(|canned| canned.times).map(|times| times as usize).sum();
-        for (field, left) in
-            [("http", counted), ("models", self.messages.lock().len()), ("shell", self.commands.lock().len())]
-        {
-            (left > 0).then(|| self.gap(format!("{field}: {left} of the replies were never asked for")));
+        let models = self.messages.lock().len();
+        let shell = self.commands.lock().len();
+        for (field, unused) in [("http", http), ("models", models), ("shell", shell)] {
+            if unused > 0 {
+                mismatches.push(format!("{field}: {unused} of the replies were never asked for"));
+            }
         }
-        (self.requests.lock().clone(), self.gaps.lock().clone())
+        mismatches
     }
 }
 
@@ -58,7 +64,8 @@ fn described(request: &http::Request<Bytes>) -> Value {
         .iter()
         .map(|(name, value)| (name.to_string(), json!(String::from_utf8_lossy(value.as_bytes()))));
     let fields = |text: &[u8]| form_urlencoded::parse(text).collect::<Value>();
-    let (uri, body) = (request.uri(), request.body());
+    let uri = request.uri();
+    let body = request.body();
     let is_form =
         request.headers().get("content-type").is_some_and(|kind| kind == "application/x-www-form-urlencoded");
     json!({
@@ -72,21 +79,24 @@ fn described(request: &http::Request<Bytes>) -> Value {
     })
 }
 
-impl StandIn for Outside {
+impl StandIn for Mocks {
     fn reply(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>, String> {
         self.requests.lock().push(described(&request));
-        let (mut replies, method, url) = (self.replies.lock(), request.method(), request.uri().to_string());
+        let method = request.method();
+        let url = request.uri().to_string();
+        let mut replies = self.replies.lock();
         let canned = replies.iter_mut().find(|canned| canned.answers(method.as_str(), &url));
-        let canned = canned.ok_or_else(|| self.gap(format!("http: there is no reply for {method} {url}")))?;
+        let canned = canned
+            .ok_or_else(|| self.record_mismatch(format!("http: there is no reply for {method} {url}")))?;
         canned.times = canned.times.map(|times| times - 1);
-        let reply = canned
-            .headers
-            .iter()
-            .fold(http::Response::builder(), |reply, (name, value)| reply.header(name, value));
+        let mut reply = http::Response::builder();
+        for (name, value) in &canned.headers {
+            reply = reply.header(name, value);
+        }
         reply
             .status(canned.status)
             .body(canned.body.clone().into())
-            .map_err(|error| self.gap(format!("http: {}: {error}", canned.url)))
+            .map_err(|error| self.record_mismatch(format!("http: {}: {error}", canned.url)))
     }
 
     fn command(&self) -> Option<CannedCommand> {
@@ -94,10 +104,12 @@ impl StandIn for Outside {
     }
 
     fn say(&self, conversation: &[Message]) -> Result<(String, Vec<ToolCall>), String> {
-        let last = || conversation.last().map(Message::transcript).unwrap_or_default();
         let canned = self.messages.lock().pop_front();
-        let canned = canned
-            .ok_or_else(|| self.gap(format!("models: there is no reply left for: {:.300}", last().trim())))?;
+        let Some(canned) = canned else {
+            let last = conversation.last().map(Message::transcript).unwrap_or_default();
+            let message = format!("models: there is no reply left for: {:.300}", last.trim());
+            return Err(self.record_mismatch(message));
+        };
         let id = |index| format!("call-{}-{index}", conversation.len());
         let calls = canned.calls.into_iter().enumerate().map(|(index, (name, arguments))| ToolCall {
             id: id(index),
