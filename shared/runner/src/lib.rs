@@ -1,10 +1,17 @@
 //! Executes actions: scripts, the tools that they call, workflows and agents.
 //!
-//! Only workers link this crate; taking a webhook never needs it.
+//! It builds on the engine, the model and the two sandboxes. Only workers link this crate; taking a webhook
+//! never needs it.
+//!
+//! `workflow`, `agent` and `script` each execute one type of action. All three call `tools`, and reach the
+//! outside through `http`, `llm` and `shell`.
 
 mod agent;
+mod children;
 mod failure;
 mod http;
+mod llm;
+mod resume;
 mod scope;
 mod script;
 pub mod shell;
@@ -13,35 +20,36 @@ mod stand_in;
 mod tools;
 mod workflow;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use oncue_engine::Result;
 use oncue_engine::attempt::Attempt;
-use oncue_engine::log::Level;
 use oncue_engine::worker::{Executor, Step};
 use oncue_model::definitions::action::ActionType;
-use oncue_model::values::outcome::{Status, Verdict};
+use oncue_model::values::outcome::Verdict;
 use oncue_script::Scripts;
 
 use self::shell::Shell;
 pub use self::stand_in::StandIn;
+pub use self::tools::script_types;
 pub use self::workflow::warnings::warnings;
 
 pub struct Runner {
     scripts: Arc<dyn Scripts>,
     shell: Shell,
     http: http::Http,
-    models: agent::Models,
+    /// Built for the first call to a model.
+    llm: OnceLock<genai::Client>,
     stand_in: Option<Arc<dyn StandIn>>,
 }
 
 impl Runner {
     pub fn new(scripts: Arc<dyn Scripts>, shell: Shell) -> Self {
-        Self { scripts, shell, http: http::Http::default(), models: agent::Models::default(), stand_in: None }
+        Self { scripts, shell, http: http::Http::default(), llm: OnceLock::new(), stand_in: None }
     }
 
-    /// No request leaves this runner.
+    /// A runner that sends no request, and has `stand_in` answer each.
     pub fn against(self, stand_in: Arc<dyn StandIn>) -> Self {
         Self { stand_in: Some(stand_in), ..self }
     }
@@ -50,17 +58,11 @@ impl Runner {
 #[async_trait]
 impl Executor for Runner {
     async fn execute(&self, attempt: &Attempt) -> Result<Step> {
-        if attempt.run.progress.is_none()
-            && let Some(earlier) = workflow::resume::resumed(attempt).await?
-            && let Some(end) = earlier.end.as_ref().filter(|_| earlier.status == Status::Completed)
-        {
-            let name = earlier.reference();
-            attempt.log(Level::Info, &format!("run {} has done this already", name.id));
-            let output = attempt.persist(|| attempt.engine.fetch(&name, end.result())).await?;
+        if let Some(output) = resume::earlier_output(attempt).await? {
             return Ok(Step::Done(Verdict::success(output)));
         }
         match attempt.run.kind {
-            ActionType::Script => script::action(self, attempt).await,
+            ActionType::Script => script::execute(self, attempt).await,
             ActionType::Workflow => workflow::execute(self, attempt).await,
             ActionType::Recipe => agent::execute(self, attempt).await,
         }

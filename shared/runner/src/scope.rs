@@ -10,12 +10,13 @@ use oncue_model::values::secret::{Secret, SecretName, expose};
 use oncue_script::Account;
 
 use crate::Runner;
-use crate::failure::{Done, Failure};
+use crate::failure::{Failure, WorkResult};
 
 oncue_model::words! {
-    pub enum Reach {
+    pub enum ScopeKind {
         /// Started by a trigger or by hand: it starts no work and changes no workspace.
         Trigger = "TRIGGER_SCOPED",
+        /// Called by a workflow or an agent.
         Process = "PROCESS_SCOPED",
     }
 }
@@ -23,16 +24,18 @@ oncue_model::words! {
 pub struct Scope<'a> {
     pub runner: &'a Runner,
     pub attempt: &'a Attempt,
-    pub reach: Reach,
+    pub kind: ScopeKind,
     pub lineage: Lineage,
-    /// Names this place in the run, the same way after a crash.
+    /// Names this place in the run, and stays the same after a crash. The ids of what is started from here
+    /// are derived from it.
     pub step: String,
     /// How many scripts are waiting for this one.
     pub depth: u32,
     /// A task or an agent can be put to sleep until a call has its result, and a script cannot.
     pub can_wait: bool,
-    /// That of the task. The runs that are started from here inherit it.
+    /// The `onCrash` of the current task. The runs that are started from here inherit it.
     pub on_crash: OnCrash,
+    /// What the work here has used of its limits. Nested scripts share it.
     pub account: Arc<Account>,
     calls: AtomicU32,
 }
@@ -41,14 +44,14 @@ impl<'a> Scope<'a> {
     pub fn new(
         runner: &'a Runner,
         attempt: &'a Attempt,
-        reach: Reach,
+        kind: ScopeKind,
         lineage: Lineage,
         step: String,
     ) -> Self {
         Self {
             runner,
             attempt,
-            reach,
+            kind,
             lineage,
             step,
             depth: 0,
@@ -63,7 +66,7 @@ impl<'a> Scope<'a> {
         Self { can_wait: true, ..self }
     }
 
-    pub fn under(self, on_crash: OnCrash) -> Self {
+    pub fn with_on_crash(self, on_crash: OnCrash) -> Self {
         Self { on_crash, ..self }
     }
 
@@ -74,14 +77,14 @@ impl<'a> Scope<'a> {
             depth: self.depth + 1,
             on_crash: self.on_crash,
             account: self.account.clone(),
-            ..Self::new(self.runner, self.attempt, self.reach, self.lineage.clone(), step)
+            ..Self::new(self.runner, self.attempt, self.kind, self.lineage.clone(), step)
         }
     }
 
     /// Any of the project's secrets. From now on it is masked.
-    pub async fn secret(&self, name: &SecretName) -> Done<Secret> {
+    pub async fn secret(&self, name: &SecretName) -> WorkResult<Secret> {
         let attempt = self.attempt;
-        let secret = attempt.persist(|| attempt.engine.secret(&attempt.run.project, name)).await?;
+        let secret = attempt.engine.secret(&attempt.run.project, name).await?;
         let secret = secret.ok_or_else(|| {
             Failure::technical(format!(
                 "the secret {name} has no value; set it with `oncue secret set {name}`"
@@ -92,11 +95,11 @@ impl<'a> Scope<'a> {
     }
 
     /// A secret that oncue.yaml lets scripts and steps read.
-    pub async fn listed_secret(&self, name: &str) -> Done<Secret> {
-        let listed = self.attempt.project.config.secrets.iter().find(|listed| &***listed == name);
-        self.secret(listed.ok_or_else(|| {
-            Failure::business(format!("`{name}` is not listed under `secrets` in oncue.yaml"))
-        })?)
-        .await
+    pub async fn listed_secret(&self, name: &str) -> WorkResult<Secret> {
+        let secrets = &self.attempt.project.config.secrets;
+        let Some(listed) = secrets.iter().find(|listed| &***listed == name) else {
+            return Err(Failure::business(format!("`{name}` is not listed under `secrets` in oncue.yaml")));
+        };
+        self.secret(listed).await
     }
 }

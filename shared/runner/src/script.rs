@@ -9,66 +9,64 @@ use oncue_engine::worker::Step;
 use oncue_engine::{Error, Result};
 use oncue_model::Json;
 use oncue_model::definitions::action::{Script, Work};
-use oncue_model::project::bundle;
+use oncue_model::parse::text::utf8_text;
 use oncue_model::values::name::InnerPath;
 use oncue_model::values::outcome::{SkipReason, Verdict};
 use oncue_model::values::secret::expose;
 use oncue_script::{Account, Host, Job, Request};
 use serde_json::json;
 
-use crate::failure::{Done, Failure, settled};
-use crate::scope::{Reach, Scope};
-use crate::{Runner, tools};
+use crate::failure::{Failure, WorkResult, or_verdict};
+use crate::scope::{Scope, ScopeKind};
+use crate::{Runner, llm, tools};
 
 /// A run whose action is a script.
-pub async fn action(runner: &Runner, attempt: &Attempt) -> Result<Step> {
+pub async fn execute(runner: &Runner, attempt: &Attempt) -> Result<Step> {
     let input = attempt.input().await?;
     let Work::Script(script) = &input.action.work else {
         return Err(Error::Invalid("the run's action is no script".into()));
     };
     if let Some(name) = &script.workspace {
         let workspace = attempt.engine.workspace(&attempt.project, name);
-        if !attempt.persist(|| workspace.exists()).await? {
+        if !workspace.exists().await? {
             return Ok(Step::Skip(SkipReason::RootdirMissing, format!("there is no workspace `{name}`")));
         }
     }
-    let scope =
-        Scope::new(runner, attempt, Reach::Trigger, attempt.run.origin.lineage.clone(), "script".into());
-    settled(run_on_payload(&scope, script, input.action.params.clone()).await).map(Step::Done)
+    let lineage = attempt.run.origin.lineage.clone();
+    let scope = Scope::new(runner, attempt, ScopeKind::Trigger, lineage, "script".into());
+    or_verdict(run_on_payload(&scope, script, input.action.params.clone()).await).map(Step::Done)
 }
 
-/// The run's payload joins `params`, unless they have a member of its name.
-pub async fn run_on_payload(scope: &Scope<'_>, script: &Script, params: Json) -> Done<Verdict> {
-    let (name, payload) =
-        (scope.attempt.run.envelope.source.payload_name(), &scope.attempt.input().await?.payload);
-    run(scope, script, params, Some((name, payload.clone()))).await
+/// Runs `script` with the run's payload among its `params`, unless they have a member of that name.
+pub async fn run_on_payload(scope: &Scope<'_>, script: &Script, params: Json) -> WorkResult<Verdict> {
+    let payload = scope.attempt.input().await?.payload.clone();
+    run(scope, script, params, Some(payload)).await
 }
 
 pub async fn run(
     scope: &Scope<'_>,
     script: &Script,
     params: Json,
-    payload: Option<(&str, Json)>,
-) -> Done<Verdict> {
-    let (world, path) = (World { scope, script }, &script.path);
+    payload: Option<Json>,
+) -> WorkResult<Verdict> {
+    let attempt = scope.attempt;
+    let host = ScriptHost { scope, script };
+    let path = &script.path;
     let source =
-        world.code(path).await?.ok_or_else(|| Failure::technical(format!("script-not-found:{path}")))?;
-    let statement_limit = scope.attempt.project.config.statement_limit;
-    let now = scope.attempt.engine.now();
-    let (payload_name, payload) =
-        payload.map_or((None, Json::null()), |(name, payload)| (Some(name.to_owned()), payload));
+        host.code(path).await?.ok_or_else(|| Failure::technical(format!("script-not-found:{path}")))?;
     let job = Job {
         path: path.to_string(),
         source,
         params,
-        payload_name,
-        payload,
+        payload_name: payload.is_some().then(|| attempt.run.envelope.source.payload_name().to_owned()),
+        payload: payload.unwrap_or_else(Json::null),
         context: context(scope),
-        statement_limit,
-        now,
+        statement_limit: attempt.project.config.statement_limit,
+        now: attempt.engine.now(),
     };
-    scope.runner.scripts.run(job, script.timeout(), &world).await.map_err(|error| {
-        Failure::Ours(error.downcast::<Error>().unwrap_or_else(|error| Error::Crashed(error.to_string())))
+    scope.runner.scripts.run(job, script.timeout(), &host).await.map_err(|error| {
+        // An engine error comes from `ScriptHost::answer`. Any other is the sandbox's own.
+        Failure::Engine(error.downcast::<Error>().unwrap_or_else(|error| Error::Crashed(error.to_string())))
     })
 }
 
@@ -81,7 +79,7 @@ fn context(scope: &Scope) -> Json {
         "runAs": run.run_as,
         "trigger": run.envelope.trigger,
         "source": run.envelope.source,
-        "scope": scope.reach,
+        "scope": scope.kind,
         "attachments": run.attachments(),
     });
     if let Some(time) = run.origin.scheduled_at {
@@ -90,13 +88,14 @@ fn context(scope: &Scope) -> Json {
     Json::of(&context)
 }
 
-struct World<'a> {
+/// Answers the requests that a script makes from its sandbox.
+struct ScriptHost<'a> {
     scope: &'a Scope<'a>,
     script: &'a Script,
 }
 
 #[async_trait]
-impl Host for World<'_> {
+impl Host for ScriptHost<'_> {
     fn account(&self) -> &Account {
         &self.scope.account
     }
@@ -115,16 +114,15 @@ impl Host for World<'_> {
             }
             Request::Secret(name) => scope.listed_secret(&name).await.map(|secret| Json::of(expose(&secret))),
             Request::Tool { name, params } => tools::call_named(&scope.next_call(), &name, &params).await,
-            Request::Model(params) => crate::agent::light::call(scope, &params).await,
-            Request::Tools => Ok(tools::list(&Scope::new(
-                scope.runner,
-                scope.attempt,
-                scope.reach,
-                scope.lineage.clone(),
-                String::new(),
-            ))),
+            Request::Model(params) => self.ask_model(&params).await,
+            Request::Tools => {
+                // The script's own scope may be able to wait, but the scopes of its calls never are.
+                let lineage = scope.lineage.clone();
+                let of_a_call = Scope::new(scope.runner, scope.attempt, scope.kind, lineage, String::new());
+                Ok(tools::list(&of_a_call))
+            }
         };
-        settled(answered.map(Verdict::success)).map_err(|error| match error {
+        or_verdict(answered.map(Verdict::success)).map_err(|error| match error {
             // Repeating the whole script would repeat what it has done so far.
             Error::Unavailable(why) => io::Error::other(Error::Crashed(why)),
             error => io::Error::other(error),
@@ -132,14 +130,14 @@ impl Host for World<'_> {
     }
 }
 
-impl World<'_> {
+impl ScriptHost<'_> {
     /// Code comes from the script's workspace or the revision, and never from what `doc_write` wrote.
-    async fn code(&self, path: &InnerPath) -> Done<Option<String>> {
+    async fn code(&self, path: &InnerPath) -> WorkResult<Option<String>> {
         let attempt = self.scope.attempt;
         let bytes = match &self.script.workspace {
             Some(name) => {
                 let workspace = attempt.engine.workspace(&attempt.project, name);
-                match attempt.persist(|| workspace.file(path)).await {
+                match workspace.file(path).await {
                     Err(Error::NotFound(why)) => {
                         return Err(Failure::technical(format!("rootdir-missing: {why}")));
                     }
@@ -148,17 +146,27 @@ impl World<'_> {
             }
             None => attempt.project.bundle.documents.get(path).map(|document| document.bytes.clone()),
         };
-        let text = bytes
-            .map(|bytes| oncue_model::parse::text::utf8_text(path, &bytes).map(str::to_owned))
-            .transpose();
-        text.map_err(|problem| Failure::technical(format!("syntax-error: {problem}")))
+        let Some(bytes) = bytes else { return Ok(None) };
+        match utf8_text(path, &bytes) {
+            Ok(text) => Ok(Some(text.to_owned())),
+            Err(problem) => Err(Failure::technical(format!("syntax-error: {problem}"))),
+        }
     }
 
-    async fn module(&self, path: &str) -> Done {
+    /// A workspace's script may also import the project's modules.
+    async fn module(&self, path: &str) -> WorkResult {
         let path: InnerPath = path.parse().map_err(Failure::business)?;
-        let of_the_project = || Some(self.scope.attempt.project.bundle.text(&path)?.ok()?.to_owned());
-        let code = self.code(&path).await?.or_else(of_the_project);
-        code.map(|code| Json::of(&code))
-            .ok_or_else(|| Failure::business(format!("there is no module `{path}`")))
+        if let Some(code) = self.code(&path).await? {
+            return Ok(Json::of(&code));
+        }
+        match self.scope.attempt.project.bundle.text(&path) {
+            Some(Ok(code)) => Ok(Json::of(&code)),
+            _ => Err(Failure::business(format!("there is no module `{path}`"))),
+        }
+    }
+
+    async fn ask_model(&self, params: &Json) -> WorkResult {
+        let params = tools::parsed(params)?;
+        llm::light::call(self.scope, params).await
     }
 }

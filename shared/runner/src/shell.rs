@@ -8,14 +8,16 @@ use oncue_model::Json;
 use oncue_model::definitions::scenario::CannedCommand;
 use oncue_shell::{Job, Links, Report, pack, unpack};
 
-use crate::failure::{Done, Failure};
+use crate::failure::{Failure, WorkResult};
 use crate::http::aws::{self, Identity};
 use crate::scope::Scope;
+use crate::shortage;
 
 /// For starting the function, and moving the workspace there and back.
 pub const OVERHEAD: Duration = Duration::from_secs(35);
 
 pub enum Shell {
+    /// Nowhere: a shell task fails.
     Refused,
     /// As the server's own user.
     Here,
@@ -26,15 +28,14 @@ pub enum Shell {
 /// The server may get a signal a moment after its commands do.
 const TIME_TO_NOTICE_A_STOP: Duration = Duration::from_millis(250);
 
-pub(crate) async fn run(scope: &Scope<'_>, job: &Job, files: Changes) -> Done<(Report, Changes)> {
+pub(crate) async fn run(scope: &Scope<'_>, job: &Job, files: Changes) -> WorkResult<(Report, Changes)> {
     scope.attempt.require_lease().await?;
-    if let Some(CannedCommand { exit_code, stdout, stderr }) =
-        scope.runner.stand_in.as_ref().and_then(|stand_in| stand_in.command())
+    if let Some(stand_in) = &scope.runner.stand_in
+        && let Some(CannedCommand { exit_code, stdout, stderr }) = stand_in.command()
     {
-        return Ok((
-            Report { exit_code: Some(exit_code as i32), stdout, stderr, duration_ms: 0, unsaved: None },
-            Changes::new(),
-        ));
+        let report =
+            Report { exit_code: Some(exit_code as i32), stdout, stderr, duration_ms: 0, unsaved: None };
+        return Ok((report, Changes::new()));
     }
     match &scope.runner.shell {
         Shell::Refused => {
@@ -43,7 +44,7 @@ pub(crate) async fn run(scope: &Scope<'_>, job: &Job, files: Changes) -> Done<(R
         Shell::Here => here(scope, job, files).await,
         Shell::Function(function) => {
             let (blobs, attempt) = (&scope.attempt.engine.ports.blobs, scope.attempt);
-            // The job holds secrets, so it goes as soon as it has served.
+            // The job holds secrets, so it is deleted as soon as the function has returned.
             let (folder, cleanup) = attempt.persist(|| attempt.job_folder()).await?;
             blobs.put(&format!("{folder}/job"), pack(job, &{ files })).await?;
             let result = in_function(scope, function, &folder, job.timeout).await;
@@ -53,15 +54,13 @@ pub(crate) async fn run(scope: &Scope<'_>, job: &Job, files: Changes) -> Done<(R
     }
 }
 
-async fn here(scope: &Scope<'_>, job: &Job, files: Changes) -> Done<(Report, Changes)> {
+async fn here(scope: &Scope<'_>, job: &Job, files: Changes) -> WorkResult<(Report, Changes)> {
     let (report, changes) = loop {
         match oncue_shell::execute(job, files.clone()).await {
-            // The command has not begun: once it has, nothing more is opened whose lack would fail the call.
-            Err(error) if oncue_script::is_shortage(&error) => crate::shortage::wait(scope).await,
-            ran => {
-                break ran
-                    .map_err(|error| Failure::technical(format!("the shell could not run: {error}")))?;
-            }
+            // Files run out only while the command is being set up, so trying again does not run it twice.
+            Err(error) if oncue_script::is_shortage(&error) => shortage::wait(scope).await,
+            Err(error) => return Err(Failure::technical(format!("the shell could not run: {error}"))),
+            Ok(ran) => break ran,
         }
     };
     // A service manager may send SIGTERM to all of a server's processes. A command cannot be shielded from it
@@ -70,7 +69,7 @@ async fn here(scope: &Scope<'_>, job: &Job, files: Changes) -> Done<(Report, Cha
         tokio::time::sleep(TIME_TO_NOTICE_A_STOP).await;
         if scope.attempt.shift.is_stopped() {
             let why = "the command was stopped along with the server";
-            return Err(Failure::Ours(Error::Crashed(why.into())));
+            return Err(Failure::Engine(Error::Crashed(why.into())));
         }
     }
     Ok((report, changes))
@@ -81,7 +80,7 @@ async fn in_function(
     function: &str,
     folder: &str,
     timeout: Duration,
-) -> Done<(Report, Changes)> {
+) -> WorkResult<(Report, Changes)> {
     let (blobs, report) = (&scope.attempt.engine.ports.blobs, format!("{folder}/report"));
     let links =
         blobs.link(&format!("{folder}/job"), "attachment").await?.zip(blobs.upload_link(&report).await?);
@@ -91,10 +90,10 @@ async fn in_function(
     let invoked =
         aws::invoke(scope, Identity::Own, function, &Json::of(&links), true, timeout + OVERHEAD).await;
     invoked.map_err(|failure| match failure {
-        Failure::Of(verdict) => {
+        Failure::Work(verdict) => {
             Failure::technical(format!("the shell function failed: {}", verdict.message()))
         }
-        ours => ours,
+        other => other,
     })?;
     let parcel = scope.attempt.persist(|| blobs.get(&report)).await?;
     parcel.and_then(unpack).ok_or_else(|| Failure::technical("the shell function left no report"))

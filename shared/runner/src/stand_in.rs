@@ -5,10 +5,11 @@ use oncue_model::definitions::scenario::CannedCommand;
 use oncue_model::values::conversation::{Message, ToolCall};
 
 pub trait StandIn: Send + Sync {
-    /// The request has passed the host guard, and carries no connection's credential. The error fails the call.
+    /// The request has passed the host guard, and carries no connection's credential. The error fails the
+    /// call.
     fn reply(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>, String>;
 
-    /// `None` has the command run.
+    /// The result of the next shell command. With `None`, the command really runs.
     fn command(&self) -> Option<CannedCommand> {
         None
     }

@@ -1,8 +1,10 @@
 //! An agent's conversation, as it is stored and shown.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
-use crate::Json;
+use crate::{Json, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -54,10 +56,11 @@ impl Message {
             Self::System(_) => String::new(),
             Self::User { texts, .. } => format!("User: {}\n", texts.join("\n")),
             Self::Assistant { text, calls } => {
-                let calls = calls
-                    .iter()
-                    .map(|call| format!("Assistant called {} with {}\n", call.name, call.arguments));
-                (!text.is_empty()).then(|| format!("Assistant: {text}\n")).into_iter().chain(calls).collect()
+                let mut lines = if text.is_empty() { String::new() } else { format!("Assistant: {text}\n") };
+                for call in calls {
+                    lines += &format!("Assistant called {} with {}\n", call.name, call.arguments);
+                }
+                lines
             }
             Self::Tool { name, content, .. } => format!("{name} gave: {content}\n"),
         }
@@ -75,5 +78,51 @@ impl std::ops::AddAssign for Usage {
     fn add_assign(&mut self, more: Self) {
         self.input_tokens += more.input_tokens;
         self.output_tokens += more.output_tokens;
+    }
+}
+
+/// How far an agent's run has come. Its messages are stored in linked pages, and `Link` refers to one of
+/// them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AgentCheckpoint<Link> {
+    /// The newest page of messages.
+    pub conversation: Option<Link>,
+    /// The index of this run's first message. Before it come the instructions and the thread's earlier runs.
+    pub own_from: usize,
+    /// The model's replies so far, which count against `maxSteps`.
+    pub steps: u32,
+    /// The model has had its one chance to correct an invalid output.
+    pub corrected: bool,
+    /// Counts against the timeout. Waiting for a person or a child does not.
+    pub spent: Duration,
+    /// The failed tries of the next call to the model.
+    pub tries: u32,
+    /// When the model may be called again.
+    pub not_before: Time,
+    /// How often the run had been retried when this was written. `None` in a checkpoint of storage format 1.
+    pub retries: Option<u32>,
+}
+
+// Deriving this would ask for a default `Link`.
+impl<Link> Default for AgentCheckpoint<Link> {
+    fn default() -> Self {
+        Self {
+            conversation: None,
+            own_from: 0,
+            steps: 0,
+            corrected: false,
+            spent: Duration::ZERO,
+            tries: 0,
+            not_before: Time::EPOCH,
+            retries: None,
+        }
+    }
+}
+
+impl<Link> AgentCheckpoint<Link> {
+    /// For a retry or a resume, which keeps the conversation and has all its steps and time again.
+    pub fn with_fresh_limits(self) -> Self {
+        Self { conversation: self.conversation, own_from: self.own_from, ..Self::default() }
     }
 }

@@ -1,21 +1,25 @@
-//! The tools that an agent is offered, and answering its calls to them.
+//! The tools that an agent is offered, and running its calls to them.
 
 use std::time::Duration;
 
 use oncue_engine::inbox::{Answer, Resolution};
 use oncue_model::definitions::recipe::AgentTool;
 use oncue_model::definitions::workflow::task::{GateKind, Question};
-use oncue_model::limits;
 use oncue_model::values::conversation::ToolCall;
+use oncue_model::values::permission::Permission;
+use oncue_model::{Json, json, limits};
 
-use super::model::Offer;
 use super::setup::Setup;
-use crate::failure::{Done, Failure, output_of};
+use crate::failure::{Failure, WorkResult, output_of};
+use crate::llm::ToolSpec;
 use crate::scope::Scope;
-use crate::tools;
+use crate::{script, tools};
 
-/// Only those that the run's invoker, and any workflow above it, allow.
-pub fn offered<'a>(scope: &Scope, setup: &Setup<'a>) -> Vec<&'a AgentTool> {
+/// A person must see all that they approve, and the inbox cuts off a longer text.
+const APPROVAL_BYTES: usize = 30_000;
+
+/// Those of the recipe's tools that the run's invoker, and any workflow above it, allow.
+pub fn allowed_tools<'a>(scope: &Scope, setup: &Setup<'a>) -> Vec<&'a AgentTool> {
     let is_allowed = |tool: &&AgentTool| match tool {
         AgentTool::Builtin(name) => tools::permitted(scope, *name).is_ok(),
         AgentTool::Script { name, .. } => tools::invoker_may(scope, name).is_ok(),
@@ -23,63 +27,43 @@ pub fn offered<'a>(scope: &Scope, setup: &Setup<'a>) -> Vec<&'a AgentTool> {
     setup.recipe.into_iter().flat_map(|recipe| &recipe.tools).filter(is_allowed).collect()
 }
 
-pub fn offer(tool: &AgentTool) -> Offer {
-    let (description, schema) = match tool {
-        AgentTool::Builtin(name) => {
-            (tools::tool(*name).0.description.clone(), tools::tool(*name).0.schema.clone())
+pub fn spec(tool: &AgentTool) -> ToolSpec {
+    let name = tool.name().to_owned();
+    let mut spec = match tool {
+        AgentTool::Builtin(builtin) => {
+            let builtin = tools::tool(*builtin);
+            ToolSpec { name, description: builtin.description.to_string(), schema: builtin.schema.clone() }
         }
-        AgentTool::Script { description, schema, .. } => {
-            (description.clone(), schema.source.read().unwrap_or_default())
-        }
+        AgentTool::Script { description, schema, .. } => ToolSpec {
+            name,
+            description: description.clone(),
+            schema: schema.source.read().unwrap_or_default(),
+        },
     };
-    Offer {
-        name: tool.name().to_owned(),
-        description: if description.is_empty() { tool.name().to_owned() } else { description },
-        schema,
+    if spec.description.is_empty() {
+        spec.description = spec.name.clone();
     }
+    spec
 }
 
 /// How long a call may hold a worker.
-pub fn needs(tool: Option<&AgentTool>) -> Duration {
+pub fn time_needed(tool: Option<&AgentTool>) -> Duration {
     match tool {
         Some(AgentTool::Script { script, .. }) => script.timeout(),
         _ => Duration::from_secs(limits::SHELL_DEFAULT_SECONDS.into()),
     }
 }
 
-async fn require_approval(scope: &Scope<'_>, agent: &str, call: &ToolCall) -> Done<()> {
-    let (attempt, id) = (scope.attempt, scope.attempt.derived_id(&format!("{}/approval", scope.step)));
-    match attempt
-        .persist(|| attempt.engine.inbox_item(&attempt.run.project, id))
-        .await?
-        .map(|item| item.value.resolution)
-    {
-        Some(Some((_, Resolution::Answered { answer: Answer::Approved(true), .. }))) => return Ok(()),
-        Some(Some(_)) => return Err(Failure::business("a person has rejected this call")),
-        Some(None) => {}
-        // An approval must be of all that will be done, and an item's text is cut.
-        None if call.arguments.size() > 30_000 => {
-            return Err(Failure::business("the arguments are too long for a person to approve"));
-        }
-        None => {
-            let about = attempt.run.labels.1.as_ref().or(attempt.run.envelope.concurrency_key.as_ref());
-            let about = about.map(|about| format!(" ({about})")).unwrap_or_default();
-            let (title, body) =
-                (format!("May {agent} call {}?{about}", call.name), Some(call.arguments.to_string()));
-            let (question, permission) = (
-                Question { kind: GateKind::Approval, title, body, assigned_to: None, options: Vec::new() },
-                ["agent", agent, "approve"],
-            );
-            attempt.persist(|| attempt.ask(id, question.clone(), &permission, None)).await?;
-        }
-    }
-    Err(Failure::Pending)
-}
-
-pub async fn answer(scope: &Scope<'_>, setup: &Setup<'_>, tool: Option<&AgentTool>, call: &ToolCall) -> Done {
+/// `tool` is `None` if the model has called one that it was not offered.
+pub async fn run(
+    scope: &Scope<'_>,
+    setup: &Setup<'_>,
+    tool: Option<&AgentTool>,
+    call: &ToolCall,
+) -> WorkResult {
     let tool = tool.ok_or_else(|| Failure::business(format!("you have no tool `{}`", call.name)))?;
     let schema = match tool {
-        AgentTool::Builtin(name) => &tools::tool(*name).1,
+        AgentTool::Builtin(name) => &tools::tool(*name).validator,
         AgentTool::Script { schema, .. } => schema,
     };
     tools::check(schema, &call.name, &call.arguments)?;
@@ -88,17 +72,44 @@ pub async fn answer(scope: &Scope<'_>, setup: &Setup<'_>, tool: Option<&AgentToo
     }
     match tool {
         AgentTool::Builtin(name) => {
-            let called =
-                scope.account.timeout(needs(Some(tool)), tools::call(scope, *name, &call.arguments)).await;
-            called.unwrap_or_else(|| {
-                Err(Failure::technical(format!("the call passed its limit of {:?}", needs(Some(tool)))))
-            })
+            let limit = time_needed(Some(tool));
+            match scope.account.timeout(limit, tools::call(scope, *name, &call.arguments)).await {
+                Some(result) => result,
+                None => Err(Failure::technical(format!("the call passed its limit of {limit:?}"))),
+            }
         }
         AgentTool::Script { script, .. } => {
             // The payload is the run's own: a model's argument of that name does not replace it.
-            let mut params = oncue_model::json::members(call.arguments.raw()).unwrap_or_default();
+            let mut params = json::members(call.arguments.raw()).unwrap_or_default();
             params.retain(|(given, _)| given != scope.attempt.run.envelope.source.payload_name());
-            output_of(crate::script::run_on_payload(scope, script, oncue_model::Json::object(params)).await?)
+            output_of(script::run_on_payload(scope, script, Json::object(params)).await?)
         }
     }
+}
+
+/// Asks a person to approve the call, and is [`Failure::Pending`] until they have answered.
+async fn require_approval(scope: &Scope<'_>, agent: &str, call: &ToolCall) -> WorkResult<()> {
+    let attempt = scope.attempt;
+    let id = attempt.derived_id(&format!("{}/approval", scope.step));
+    if let Some(item) = attempt.engine.inbox_item(&attempt.run.project, id).await? {
+        return match &item.resolution {
+            Some((_, Resolution::Answered { answer: Answer::Approved(true), .. })) => Ok(()),
+            Some(_) => Err(Failure::business("a person has rejected this call")),
+            None => Err(Failure::Pending),
+        };
+    }
+    if call.arguments.size() > APPROVAL_BYTES {
+        return Err(Failure::business("the arguments are too long for a person to approve"));
+    }
+    let about = attempt.run.labels.1.as_ref().or(attempt.run.envelope.concurrency_key.as_ref());
+    let about = about.map(|about| format!(" ({about})")).unwrap_or_default();
+    let question = Question {
+        kind: GateKind::Approval,
+        title: format!("May {agent} call {}?{about}", call.name),
+        body: Some(call.arguments.to_string()),
+        assigned_to: None,
+        options: Vec::new(),
+    };
+    attempt.ask(id, question, Permission::ApproveAgent(agent.to_owned()), None).await?;
+    Err(Failure::Pending)
 }

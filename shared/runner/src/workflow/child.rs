@@ -3,102 +3,85 @@
 use oncue_engine::Error;
 use oncue_engine::attempt::Attempt;
 use oncue_engine::log::Level;
+use oncue_engine::run::Run;
 use oncue_engine::start::Start;
 use oncue_model::Json;
-use oncue_model::definitions::action::{Action, ActionTemplate, ActionType};
+use oncue_model::definitions::action::{Action, ActionTemplate};
 use oncue_model::definitions::retry::RetryFrom;
 use oncue_model::definitions::workflow::machine::TaskEnd;
 use oncue_model::definitions::workflow::resume::refusal_to_retry;
 use oncue_model::values::envelope::{RunId, Source};
-use oncue_model::values::outcome::{Outcome, Status, Verdict};
+use oncue_model::values::outcome::{Outcome, Verdict};
+use oncue_model::values::trigger_id::TriggerId;
 
-use super::{Poll, Turn};
-use crate::failure::{Done, Failure};
-use crate::scope::Scope;
+use super::resume::earlier_child;
+use super::task::{Poll, TaskContext};
+use crate::children;
+use crate::failure::{Failure, WorkResult};
 
-pub enum Child {
-    NotStarted,
-    Going,
-    Ended(Verdict),
-}
-
-pub async fn look(scope: &Scope<'_>, id: RunId) -> Done<Child> {
-    let (engine, name) = (&scope.attempt.engine, scope.attempt.run.reference().with_id(id));
-    let Some(run) = engine.find_run(&name).await? else { return Ok(Child::NotStarted) };
-    let Some(end) = &run.end else { return Ok(Child::Going) };
-    let outcome = match (run.status, run.kind, end.outcome) {
-        (Status::Completed, ..) => Outcome::Success,
-        (Status::Cancelled, ..) => Outcome::Cancelled,
-        (_, ActionType::Recipe, Some(outcome)) => outcome,
-        _ => Outcome::Failure,
-    };
-    let output = engine.fetch(&name, end.result()).await?;
-    Ok(Child::Ended(Verdict { interrupted: run.was_interrupted(), ..Verdict::new(outcome, output) }))
-}
-
-pub async fn stop(scope: &Scope<'_>, id: RunId) -> Done<()> {
-    Ok(scope.attempt.engine.stop_if_there(&scope.attempt.run.reference().with_id(id)).await?)
-}
-
-/// Answers whether it has stopped.
-pub async fn wind_down(scope: &Scope<'_>, id: RunId) -> Done<bool> {
-    Ok(scope.attempt.engine.wind_down(&scope.attempt.run.reference().with_id(id)).await?)
+pub async fn poll(context: &TaskContext<'_>, task: &ActionTemplate) -> WorkResult<Poll> {
+    let id = id(context, "");
+    let child = children::find(&context.scope, id).await?;
+    if let Some(child) = &child
+        && let Some(verdict) = children::verdict(&context.scope, child).await?
+    {
+        // An earlier poll may have cancelled the child for the timeout, and then crashed.
+        let has_timed_out = context.expired && verdict.outcome == Outcome::Cancelled;
+        if !has_timed_out {
+            let is_final = is_past_retrying(context, child, &verdict).await?;
+            return Ok(Poll::Ended(TaskEnd { is_final, ..verdict.into() }));
+        }
+    }
+    if context.expired {
+        children::stop(&context.scope, id).await?;
+    } else if child.is_none() {
+        let action = context.action(task).await?;
+        start(context, String::new(), action).await?;
+    }
+    Ok(context.wait())
 }
 
 /// `suffix` tells the children of one task apart.
-pub fn id(turn: &Turn, suffix: &str) -> RunId {
-    turn.scope.attempt.derived_id(&format!("{}{suffix}", turn.scope.step))
+pub fn id(context: &TaskContext, suffix: &str) -> RunId {
+    context.scope.attempt.derived_id(&format!("{}{suffix}", context.scope.step))
 }
 
-/// Answers whether the child had been started before.
-pub async fn start(turn: &Turn<'_>, suffix: String, action: Action) -> Done<bool> {
-    let (attempt, id) = (turn.scope.attempt, id(turn, &suffix));
-    let resumes = super::resume::earlier_child(attempt, turn.progress, &suffix, &action).await?;
-    let trigger = format!("workflow:{}:{}", attempt.run.id(), turn.progress.position.state);
+/// Returns whether the child had been started before.
+pub async fn start(context: &TaskContext<'_>, suffix: String, action: Action) -> WorkResult<bool> {
+    let attempt = context.scope.attempt;
+    let parent = &attempt.run;
+    let resumes = earlier_child(attempt, context.checkpoint, &suffix, &action).await?;
+    let trigger = TriggerId::Task { run: parent.id(), state: context.position().state.clone() };
     let mut start = Start::new(action, trigger, Source::Workflow, Json::empty_object());
-    start.origin.lineage = turn.scope.lineage.clone();
+    start.origin.lineage = context.scope.lineage.clone();
     start.origin.resumes = resumes;
-    start.origin.forced = resumes.is_some() && turn.progress.position.tries == 0;
-    start.origin.parent_has_acted = attempt.run.origin.parent_has_acted || !turn.progress.acted.is_empty();
-    start.recovery.on_crash = turn.scope.on_crash;
-    attempt.spawn(id, start, true).await.map(|dispatched| dispatched.deduplicated).map_err(
-        |error| match error {
-            Error::Invalid(why) | Error::NotFound(why) | Error::TooLarge(why) => Failure::technical(why),
-            error => error.into(),
-        },
-    )
+    // Forcing a resume covers the children that it takes up, but not the retries after they fail again.
+    start.origin.forced = parent.origin.forced && resumes.is_some() && context.position().tries == 0;
+    start.origin.parent_has_acted = parent.origin.parent_has_acted || !context.checkpoint.acted.is_empty();
+    start.recovery.on_crash = context.scope.on_crash;
+    match attempt.spawn(id(context, &suffix), start, true).await {
+        Ok(dispatched) => Ok(dispatched.deduplicated),
+        Err(Error::Invalid(why) | Error::NotFound(why) | Error::TooLarge(why)) => {
+            Err(Failure::technical(why))
+        }
+        Err(error) => Err(error.into()),
+    }
 }
 
 /// Whether the task's `retry` would resume a child that cannot go on. If so, the log says why.
-async fn is_past_retrying(turn: &Turn<'_>, id: RunId, verdict: &Verdict) -> Done<bool> {
-    let Attempt { engine, run, project, .. } = turn.scope.attempt;
-    let position = &turn.progress.position;
-    let would_resume = turn.state.retry.as_ref().is_some_and(|retry| {
+async fn is_past_retrying(context: &TaskContext<'_>, child: &Run, verdict: &Verdict) -> WorkResult<bool> {
+    let Attempt { engine, project, .. } = context.scope.attempt;
+    let position = context.position();
+    let would_resume = context.state.retry.as_ref().is_some_and(|retry| {
         retry.from == RetryFrom::Failure && retry.pause(position.tries + 1, verdict, 0.0).is_some()
     });
     if !would_resume {
         return Ok(false);
     }
-    let child = engine.last_that_began(engine.run(&run.reference().with_id(id)).await?.value).await?;
-    let stopped = engine.stopping_point(&child, project).await?;
-    let Some(objection) = stopped.and_then(|(point, workflow)| point.objection_to_retrying(workflow)) else {
-        return Ok(false);
-    };
+    let stopped = engine.last_that_began(child.clone()).await?;
+    let Some((point, workflow)) = engine.stopping_point(&stopped, project).await? else { return Ok(false) };
+    let Some(objection) = point.objection_to_retrying(workflow) else { return Ok(false) };
     let what = format!("the child of `{}`", position.state);
-    turn.scope.attempt.log(Level::Warn, &refusal_to_retry(&what, &objection));
+    context.scope.attempt.log(Level::Warn, &refusal_to_retry(&what, &objection));
     Ok(true)
-}
-
-pub async fn poll(turn: &Turn<'_>, task: &ActionTemplate) -> Done<Poll> {
-    let id = id(turn, "");
-    match look(&turn.scope, id).await? {
-        Child::Ended(verdict) if !(turn.expired && verdict.outcome == Outcome::Cancelled) => {
-            let is_final = is_past_retrying(turn, id, &verdict).await?;
-            return Ok(Poll::Ended(TaskEnd { is_final, ..verdict.into() }));
-        }
-        _ if turn.expired => stop(&turn.scope, id).await?,
-        Child::NotStarted => _ = start(turn, String::new(), turn.action(task).await?).await?,
-        _ => {}
-    }
-    turn.waits()
 }

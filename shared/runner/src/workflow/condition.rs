@@ -2,17 +2,18 @@
 
 use oncue_model::definitions::workflow::task::Condition;
 
-use super::progress::{Progress, Variables};
-use crate::failure::Done;
+use super::checkpoint::Checkpoint;
+use super::variables::Variables;
+use crate::failure::WorkResult;
 
 /// The state of the first transition that holds.
 pub async fn choose<'a>(
     variables: &Variables<'_>,
-    progress: &Progress,
+    checkpoint: &Checkpoint,
     task: &'a Condition,
-) -> Done<&'a str> {
+) -> WorkResult<&'a str> {
     for (condition, state) in &task.branches {
-        if variables.evaluate(progress, vec![condition], |scope| condition.holds(scope)).await? {
+        if variables.evaluate(checkpoint, vec![condition], |scope| condition.holds(scope)).await? {
             return Ok(state);
         }
     }

@@ -6,33 +6,35 @@ use oncue_model::definitions::workflow::machine::TaskEnd;
 use oncue_model::definitions::workflow::task::{Gate, Question};
 use oncue_model::expression::template::Template;
 use oncue_model::values::outcome::{Outcome, Verdict};
+use oncue_model::values::permission::Permission;
 
-use super::{Poll, Turn};
-use crate::failure::Done;
+use super::task::{Poll, TaskContext};
+use crate::failure::WorkResult;
 
-async fn question(turn: &Turn<'_>, gate: &Gate) -> Done<Question> {
+async fn question(context: &TaskContext<'_>, gate: &Gate) -> WorkResult<Question> {
     let expressions = [&gate.title]
         .into_iter()
         .chain(&gate.body)
         .chain(&gate.assigned_to)
         .flat_map(Template::expressions)
         .collect();
-    turn.evaluate(expressions, |scope| {
-        let body = gate.body.as_ref().map(|body| body.text(scope)).transpose()?;
-        // An assignee that comes out empty must not open the gate to everyone.
-        let assigned_to = gate.assigned_to.as_ref().map(|assignee| assignee.key(scope)).transpose()?;
-        Ok(Question {
-            kind: gate.kind,
-            title: gate.title.text(scope)?,
-            body,
-            assigned_to,
-            options: gate.options.clone(),
+    context
+        .evaluate(expressions, |scope| {
+            let body = gate.body.as_ref().map(|body| body.text(scope)).transpose()?;
+            // An assignee that comes out empty must not open the gate to everyone.
+            let assigned_to = gate.assigned_to.as_ref().map(|assignee| assignee.key(scope)).transpose()?;
+            Ok(Question {
+                kind: gate.kind,
+                title: gate.title.text(scope)?,
+                body,
+                assigned_to,
+                options: gate.options.clone(),
+            })
         })
-    })
-    .await
+        .await
 }
 
-fn ending(answer: &Answer, by: &str) -> TaskEnd {
+fn task_end(answer: &Answer, by: &str) -> TaskEnd {
     let output = |field, value| Json::object([(field, value), ("answeredBy", Json::of(by))]);
     match answer {
         Answer::Approved(true) => TaskEnd::well("approved", output("approved", Json::of(&true))),
@@ -46,23 +48,26 @@ fn ending(answer: &Answer, by: &str) -> TaskEnd {
     }
 }
 
-pub async fn poll(turn: &Turn<'_>, gate: &Gate) -> Done<Poll> {
-    let attempt = turn.scope.attempt;
-    let (engine, project, id) = (&attempt.engine, &attempt.run.project, attempt.derived_id(&turn.scope.step));
-    let item = if turn.expired {
+pub async fn poll(context: &TaskContext<'_>, gate: &Gate) -> WorkResult<Poll> {
+    let attempt = context.scope.attempt;
+    let engine = &attempt.engine;
+    let project = &attempt.run.project;
+    let id = attempt.derived_id(&context.scope.step);
+    let item = if context.expired {
         engine.withdraw(project, id).await?
     } else {
         engine.inbox_item(project, id).await?
     };
     match item.as_ref().map(|item| &item.resolution) {
         Some(Some((_, Resolution::Answered { answer, by, .. }))) => {
-            return Ok(Poll::Ended(ending(answer, &by.id)));
+            return Ok(Poll::Ended(task_end(answer, &by.id)));
         }
-        Some(Some((_, Resolution::Withdrawn))) => return Turn::timed_out(),
-        None if !turn.expired => {
-            attempt.ask(id, question(turn, gate).await?, &["inbox", "answer"], turn.deadline()).await?
+        Some(Some((_, Resolution::Withdrawn))) => return Ok(Poll::timed_out()),
+        None if !context.expired => {
+            let question = question(context, gate).await?;
+            attempt.ask(id, question, Permission::AnswerInbox, context.deadline()).await?;
         }
         _ => {}
     }
-    turn.waits()
+    Ok(context.wait())
 }

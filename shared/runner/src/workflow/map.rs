@@ -1,6 +1,6 @@
 //! `map_task`: a child for each item, a few at a time.
 //!
-//! Items and results lie in linked pages, so a wake-up costs the same however many there are.
+//! Items and results are stored in linked pages, so a wake-up costs the same however many there are.
 
 use futures_util::future::try_join_all;
 use oncue_engine::stored::{Page, Stored};
@@ -12,22 +12,27 @@ use oncue_model::{Json, limits};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::child::{self, Child};
-use super::{Poll, Turn, next_recheck};
-use crate::failure::{Done, Failure};
+use super::child;
+use super::task::{Poll, TaskContext, next_recheck};
+use crate::children::{self, Child};
+use crate::failure::{Failure, WorkResult, or_verdict};
 
 const ITEMS_PER_PAGE: usize = 100;
 
+/// How far a map has come. It is a part of the workflow's checkpoint.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Mapping {
+pub struct MapState {
     /// The children's action, without `item`.
     action: Stored,
     count: usize,
-    /// How many have been started.
+    /// How many children have been started.
     started: usize,
     /// The page that holds the next item.
-    items: Option<Stored>,
-    going: Vec<usize>,
+    #[serde(rename = "items")]
+    next_items: Option<Stored>,
+    /// The indexes of the children that have been started, and whose results have not been collected.
+    #[serde(rename = "going")]
+    in_flight: Vec<usize>,
     /// The newest page of results, each with its item's index.
     results: Option<Stored>,
     result_bytes: usize,
@@ -35,7 +40,7 @@ pub struct Mapping {
     /// The first page of items, from which they are all discarded.
     #[serde(default)]
     all_items: Option<Stored>,
-    /// Once too many have failed: the task's output, while the other children finish their tasks in flight.
+    /// Once too many children have failed: the task's output, kept while the others wind down.
     #[serde(default)]
     failure: Option<Stored>,
     /// A child was interrupted under `onCrash: fail`.
@@ -43,182 +48,224 @@ pub struct Mapping {
     interrupted: bool,
 }
 
-impl Mapping {
-    /// The children that may be under way. Before a crash, some may have been started that were never recorded.
-    fn unfinished(&self, task: &Map) -> impl Iterator<Item = usize> {
+impl MapState {
+    /// The children that may be running. A worker that crashed may have started some that it never recorded.
+    fn unfinished(&self, task: &Map) -> Vec<usize> {
         let unrecorded = self.started..self.count.min(self.started + task.max_concurrency as usize);
-        self.going.iter().copied().chain(unrecorded)
+        self.in_flight.iter().copied().chain(unrecorded).collect()
     }
 }
 
-async fn fetch<T: DeserializeOwned>(turn: &Turn<'_>, stored: &Stored) -> Done<T> {
-    turn.scope.attempt.fetch(stored).await?.read().map_err(Failure::technical)
+struct FailedChild {
+    index: usize,
+    verdict: Verdict,
 }
 
-fn child_id(turn: &Turn, index: usize) -> RunId {
-    child::id(turn, &format!("/{index}"))
+pub async fn poll(context: &mut TaskContext<'_>, task: &Map) -> WorkResult<Poll> {
+    // Work on a copy, so that a poll that fails halfway leaves the checkpoint as it was.
+    let mut map = match context.checkpoint.map.clone() {
+        Some(map) => map,
+        None => begin(context, task).await?,
+    };
+    let polled = or_verdict(advance(context, task, &mut map).await).map_err(Failure::Engine)?;
+    if matches!(polled, Poll::Ended(_)) {
+        clean_up(context, task, &map).await?;
+        context.checkpoint.tasks += map.started as u32;
+    }
+    context.checkpoint.map = Some(map);
+    Ok(polled)
 }
 
-async fn begin(turn: &Turn<'_>, task: &Map) -> Done<Mapping> {
-    let items = turn.evaluate(task.items.expressions(), |scope| task.items.value(scope)).await?;
+/// Evaluates the items and the children's action, and stores them.
+async fn begin(context: &TaskContext<'_>, task: &Map) -> WorkResult<MapState> {
+    let attempt = context.scope.attempt;
+    let items = context.value(&task.items).await?;
     let mut items: Vec<Json> = items.read().map_err(|_| Failure::technical("`items` is not a list"))?;
     if let Some(size) = task.batch_size {
         items = items.chunks(size as usize).map(Json::of).collect();
     }
-    let (count, most) = (items.len(), turn.variables.max_tasks());
-    if turn.progress.tasks as usize + count > most as usize {
+    let count = items.len();
+    let max_tasks = context.variables.max_tasks();
+    if context.checkpoint.tasks as usize + count > max_tasks as usize {
         return Err(Failure::technical(format!(
-            "{count} children would take the workflow past its maxTaskSpawns, {most}"
+            "{count} children would take the workflow past its maxTaskSpawns, {max_tasks}"
         )));
     }
-    let mut link = None;
+    // The last page is stored first, so that each can link to the one after it.
+    let mut first_page = None;
     for entries in items.chunks(ITEMS_PER_PAGE).rev() {
-        link = Some(turn.scope.attempt.append(link, entries).await?);
+        first_page = Some(attempt.append(first_page, entries).await?);
     }
-    let action = turn.scope.attempt.keep(&Json::of(&turn.action(&task.child).await?)).await?;
-    Ok(Mapping {
+    let action = context.action(&task.child).await?;
+    let action = attempt.keep(&Json::of(&action)).await?;
+    Ok(MapState {
         action,
         count,
         started: 0,
-        items: link.clone(),
-        all_items: link,
-        failure: None,
-        interrupted: false,
-        going: Vec::new(),
+        next_items: first_page.clone(),
+        in_flight: Vec::new(),
         results: None,
         result_bytes: 0,
         failures: 0,
+        all_items: first_page,
+        failure: None,
+        interrupted: false,
     })
 }
 
-/// Takes in the children that have ended, and gives the index and output of the last that failed.
-async fn collect(turn: &Turn<'_>, mapping: &mut Mapping) -> Done<Option<(usize, Verdict)>> {
-    let children =
-        try_join_all(mapping.going.iter().map(|index| child::look(&turn.scope, child_id(turn, *index))))
-            .await?;
-    let (mut entries, mut failed) = (Vec::new(), None);
-    for (index, child) in std::mem::take(&mut mapping.going).into_iter().zip(children) {
-        match child {
-            Child::Going => mapping.going.push(index),
-            Child::Ended(verdict) if verdict.outcome == Outcome::Success => {
-                entries.push((index, verdict.output))
-            }
-            ended => {
-                let verdict = if let Child::Ended(verdict) = ended {
-                    verdict
-                } else {
-                    Verdict::technical("the child's run is gone")
-                };
-                entries.push((
-                    index,
-                    Json::object([
-                        ("error", Json::of(&verdict.message())),
-                        ("output", verdict.output.clone()),
-                    ]),
-                ));
-                mapping.failures += 1;
-                mapping.interrupted |= verdict.interrupted;
-                failed = Some((index, verdict));
-            }
-        }
+async fn advance(context: &TaskContext<'_>, task: &Map, map: &mut MapState) -> WorkResult<Poll> {
+    let attempt = context.scope.attempt;
+    // Once the map has failed, nothing more is collected: the other children stay `in_flight` to be wound
+    // down.
+    if map.failure.is_none()
+        && let Some(last_failed) = collect_results(context, map).await?
+        && map.failures > task.tolerated_failures
+    {
+        let output = failure_output(map, last_failed);
+        map.failure = Some(attempt.keep(&output).await?);
     }
-    if !entries.is_empty() {
-        mapping.result_bytes += entries.iter().map(|(_, output)| output.size()).sum::<usize>();
-        mapping.results = Some(turn.scope.attempt.append(mapping.results.take(), &entries).await?);
-    }
-    Ok(failed)
-}
-
-/// Answers whether any of them had been started before, by a worker that then died.
-async fn start_more(turn: &Turn<'_>, mapping: &mut Mapping, width: usize) -> Done<bool> {
-    let mut met_again = false;
-    while let Some(stored) = mapping.items.clone().filter(|_| mapping.going.len() < width) {
-        let (page, action): (Page<Vec<Json>>, Action) =
-            (fetch(turn, &stored).await?, fetch(turn, &mapping.action).await?);
-        let items =
-            page.entries.iter().skip(mapping.started % ITEMS_PER_PAGE).take(width - mapping.going.len());
-        let starts = (mapping.started..).zip(items).map(|(index, item)| {
-            child::start(
-                turn,
-                format!("/{index}"),
-                Action { params: action.params_with("item", item), ..action.clone() },
-            )
-        });
-        let known = try_join_all(starts.collect::<Vec<_>>()).await?;
-        let started = mapping.started + known.len();
-        met_again |= known.contains(&true);
-        mapping.going.extend(mapping.started..started);
-        mapping.started = started;
-        if started.is_multiple_of(ITEMS_PER_PAGE) || started == mapping.count {
-            mapping.items = page.link;
-        }
-    }
-    Ok(met_again)
-}
-
-async fn results(turn: &Turn<'_>, mapping: &Mapping) -> Done {
-    let attempt = turn.scope.attempt;
-    let mut results: Vec<(usize, Json)> =
-        attempt.engine.chain(&attempt.run.reference(), mapping.results.clone()).await?;
-    results.sort_by_key(|(index, _)| *index);
-    Ok(Json::of(&results.into_iter().map(|(_, output)| output).collect::<Vec<_>>()))
-}
-
-async fn step(turn: &Turn<'_>, task: &Map, mapping: &mut Mapping) -> Done<Poll> {
-    let attempt = turn.scope.attempt;
-    // While the others wind down, they stay among those that are going.
-    let failed = if mapping.failure.is_none() { collect(turn, mapping).await? } else { None };
-    if let Some((index, verdict)) = failed.filter(|_| mapping.failures > task.tolerated_failures) {
-        let error = format!(
-            "{} of {} children failed, the last at item {index}: {}",
-            mapping.failures,
-            mapping.count,
-            verdict.message()
-        );
-        let output = [("error", Json::of(&error)), ("index", Json::of(&index)), ("output", verdict.output)];
-        mapping.failure = Some(attempt.keep(&Json::object(output)).await?);
-    }
-    if let Some(failure) = &mapping.failure {
-        let stops: Vec<_> = mapping
-            .unfinished(task)
-            .map(|index| child::wind_down(&turn.scope, child_id(turn, index)))
-            .collect();
-        if try_join_all(stops).await?.contains(&false) && !turn.expired {
-            return Ok(Poll::Waits(next_recheck(turn.progress.position.since, attempt.engine.now())));
+    if let Some(failure) = &map.failure {
+        let have_stopped = wind_down(context, task, map).await?;
+        if !have_stopped && !context.expired {
+            return Ok(Poll::Waits(next_recheck(context.position().since, attempt.engine.now())));
         }
         let verdict = Verdict::new(Outcome::Failure, attempt.fetch(failure).await?);
-        return Ok(Verdict { interrupted: mapping.interrupted, ..verdict }.into());
-    } else if mapping.result_bytes > limits::MAP_RESULT_BYTES {
-        return Err(Failure::technical("the children's results are over the limit of 16 MiB together"));
-    } else if mapping.going.is_empty() && mapping.started == mapping.count {
-        return Ok(Verdict::success(results(turn, mapping).await?).into());
-    } else if !turn.expired && start_more(turn, mapping, task.max_concurrency as usize).await? {
-        // Those may have ended already, and will not nudge again.
-        return Ok(Poll::Waits(turn.scope.attempt.engine.now()));
+        return Ok(Verdict { interrupted: map.interrupted, ..verdict }.into());
     }
-    turn.waits()
+    if map.result_bytes > limits::MAP_RESULT_BYTES {
+        return Err(Failure::technical("the children's results are over the limit of 16 MiB together"));
+    }
+    if map.in_flight.is_empty() && map.started == map.count {
+        return Ok(Verdict::success(results(context, map).await?).into());
+    }
+    if !context.expired {
+        let some_had_started = start_more(context, map, task.max_concurrency as usize).await?;
+        if some_had_started {
+            // Those may have ended already, and then will not wake this run again.
+            return Ok(Poll::Waits(attempt.engine.now()));
+        }
+    }
+    Ok(context.wait())
 }
 
-pub async fn poll(turn: &mut Turn<'_>, task: &Map) -> Done<Poll> {
-    // It works on a copy, so that a poll that fails halfway can be repeated.
-    let mut mapping = match turn.progress.mapping.clone() {
-        Some(mapping) => mapping,
-        None => begin(turn, task).await?,
-    };
-    let polled = crate::failure::settled(step(turn, task, &mut mapping).await).map_err(Failure::Ours)?;
-    if matches!(polled, Poll::Ended(_)) {
-        let stops: Vec<_> =
-            mapping.unfinished(task).map(|index| child::stop(&turn.scope, child_id(turn, index))).collect();
-        try_join_all(stops).await?;
-        let attempt = turn.scope.attempt;
-        attempt.discard_pages(mapping.all_items.clone()).await?;
-        attempt.discard_pages(mapping.results.clone()).await?;
-        [mapping.action.clone()]
-            .into_iter()
-            .chain(mapping.failure.clone())
-            .for_each(|stored| attempt.discard(stored));
-        turn.progress.tasks += mapping.started as u32;
+/// Stores the results of the children that have ended, and returns the last of them that failed.
+async fn collect_results(context: &TaskContext<'_>, map: &mut MapState) -> WorkResult<Option<FailedChild>> {
+    let mut reads = Vec::new();
+    for &index in &map.in_flight {
+        reads.push(children::status(&context.scope, child_id(context, index)));
     }
-    turn.progress.mapping = Some(mapping);
-    Ok(polled)
+    let statuses = try_join_all(reads).await?;
+    let mut results = Vec::new();
+    let mut last_failed = None;
+    for (index, status) in std::mem::take(&mut map.in_flight).into_iter().zip(statuses) {
+        let verdict = match status {
+            Child::Unfinished => {
+                map.in_flight.push(index);
+                continue;
+            }
+            Child::Ended(verdict) => verdict,
+            Child::NotStarted => Verdict::technical("the child's run is gone"),
+        };
+        if verdict.outcome == Outcome::Success {
+            results.push((index, verdict.output));
+        } else {
+            let result = [("error", Json::of(&verdict.message())), ("output", verdict.output.clone())];
+            results.push((index, Json::object(result)));
+            map.failures += 1;
+            map.interrupted |= verdict.interrupted;
+            last_failed = Some(FailedChild { index, verdict });
+        }
+    }
+    if !results.is_empty() {
+        map.result_bytes += results.iter().map(|(_, output)| output.size()).sum::<usize>();
+        map.results = Some(context.scope.attempt.append(map.results.take(), &results).await?);
+    }
+    Ok(last_failed)
+}
+
+fn failure_output(map: &MapState, FailedChild { index, verdict }: FailedChild) -> Json {
+    let error = format!(
+        "{} of {} children failed, the last at item {index}: {}",
+        map.failures,
+        map.count,
+        verdict.message()
+    );
+    Json::object([("error", Json::of(&error)), ("index", Json::of(&index)), ("output", verdict.output)])
+}
+
+/// Starts children until `max_in_flight` are in flight. Returns whether any of them had been started
+/// before, by a worker that then crashed.
+async fn start_more(context: &TaskContext<'_>, map: &mut MapState, max_in_flight: usize) -> WorkResult<bool> {
+    let mut some_had_started = false;
+    while map.in_flight.len() < max_in_flight
+        && let Some(stored) = map.next_items.clone()
+    {
+        let page: Page<Vec<Json>> = fetch(context, &stored).await?;
+        let action: Action = fetch(context, &map.action).await?;
+        let room = max_in_flight - map.in_flight.len();
+        let items = page.entries.iter().skip(map.started % ITEMS_PER_PAGE).take(room);
+        let mut starts = Vec::new();
+        for (index, item) in (map.started..).zip(items) {
+            let action = Action { params: action.params_with("item", item), ..action.clone() };
+            starts.push(child::start(context, suffix(index), action));
+        }
+        let had_started = try_join_all(starts).await?;
+        some_had_started |= had_started.contains(&true);
+        let started = map.started + had_started.len();
+        map.in_flight.extend(map.started..started);
+        map.started = started;
+        if started.is_multiple_of(ITEMS_PER_PAGE) || started == map.count {
+            map.next_items = page.link;
+        }
+    }
+    Ok(some_had_started)
+}
+
+/// All the children's results, in the order of their items.
+async fn results(context: &TaskContext<'_>, map: &MapState) -> WorkResult {
+    let attempt = context.scope.attempt;
+    let mut results: Vec<(usize, Json)> =
+        attempt.engine.chain(&attempt.run.reference(), map.results.clone()).await?;
+    results.sort_by_key(|(index, _)| *index);
+    let outputs: Vec<Json> = results.into_iter().map(|(_, output)| output).collect();
+    Ok(Json::of(&outputs))
+}
+
+/// Returns whether all the children have stopped.
+async fn wind_down(context: &TaskContext<'_>, task: &Map, map: &MapState) -> WorkResult<bool> {
+    let mut stops = Vec::new();
+    for index in map.unfinished(task) {
+        stops.push(children::wind_down(&context.scope, child_id(context, index)));
+    }
+    let have_stopped = try_join_all(stops).await?;
+    Ok(!have_stopped.contains(&false))
+}
+
+/// Cancels the children that are left, and discards all that the map has stored.
+async fn clean_up(context: &TaskContext<'_>, task: &Map, map: &MapState) -> WorkResult<()> {
+    let mut stops = Vec::new();
+    for index in map.unfinished(task) {
+        stops.push(children::stop(&context.scope, child_id(context, index)));
+    }
+    try_join_all(stops).await?;
+    let attempt = context.scope.attempt;
+    attempt.discard_pages(map.all_items.clone()).await?;
+    attempt.discard_pages(map.results.clone()).await?;
+    attempt.discard(map.action.clone());
+    if let Some(failure) = &map.failure {
+        attempt.discard(failure.clone());
+    }
+    Ok(())
+}
+
+async fn fetch<T: DeserializeOwned>(context: &TaskContext<'_>, stored: &Stored) -> WorkResult<T> {
+    context.scope.attempt.fetch(stored).await?.read().map_err(Failure::technical)
+}
+
+fn suffix(index: usize) -> String {
+    format!("/{index}")
+}
+
+fn child_id(context: &TaskContext, index: usize) -> RunId {
+    child::id(context, &suffix(index))
 }

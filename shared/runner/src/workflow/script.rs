@@ -2,13 +2,13 @@
 
 use oncue_model::definitions::action::{ActionTemplate, Work};
 
-use super::{Poll, Turn};
-use crate::failure::{Done, Failure};
+use super::task::{Poll, TaskContext};
+use crate::failure::{Failure, WorkResult};
 
-pub async fn poll(turn: &Turn<'_>, task: &ActionTemplate) -> Done<Poll> {
-    let action = turn.action(task).await?;
+pub async fn poll(context: &TaskContext<'_>, task: &ActionTemplate) -> WorkResult<Poll> {
+    let action = context.action(task).await?;
     let Work::Script(script) = &action.work else {
         return Err(Failure::technical("the task's action is no script"));
     };
-    Ok(crate::script::run_on_payload(&turn.scope, script, action.params.clone()).await?.into())
+    Ok(crate::script::run_on_payload(&context.scope, script, action.params.clone()).await?.into())
 }

@@ -7,35 +7,35 @@ use oncue_engine::lifecycle::LEASE;
 use oncue_engine::workspace::{Changes, Content, Workspace};
 use oncue_model::Json;
 use oncue_model::definitions::workflow::task::{Shell, Variable};
+use oncue_model::values::name::Name;
 use oncue_model::values::outcome::{Outcome, Verdict};
 use oncue_model::values::secret::expose;
 use oncue_shell::{Job, Report};
 use serde_json::json;
 
-use super::{Poll, Turn};
-use crate::failure::{Done, Failure};
+use super::task::{Poll, TaskContext};
+use crate::failure::{Failure, WorkResult};
 use crate::shell;
 
-/// The system takes no longer variable.
+/// Linux limits an environment variable, with its name, to 128 KiB.
 const VALUE_BYTES: usize = 128 * 1024 - 256;
 
-async fn job(turn: &Turn<'_>, task: &Shell) -> Done<Job> {
+async fn job(context: &TaskContext<'_>, task: &Shell) -> WorkResult<Job> {
     let mut env = Vec::new();
     for (name, variable) in &task.env {
         let value = match variable {
-            Variable::Text(text) => {
-                turn.evaluate(text.expressions().collect(), |scope| text.text(scope)).await?
-            }
-            Variable::Secret(secret) => expose(&turn.scope.listed_secret(secret).await?).to_owned(),
+            Variable::Text(text) => context.text(text).await?,
+            Variable::Secret(secret) => expose(&context.scope.listed_secret(secret).await?).to_owned(),
         };
         if value.contains('\0') || value.len() > VALUE_BYTES {
             return Err(Failure::technical(format!(
-                "the variable {name} holds a NUL or is over the limit of 127 KiB; pass it as a workspace's file"
+                "the variable {name} holds a NUL or is over the limit of 127 KiB; pass it as a \
+                 workspace's file"
             )));
         }
         env.push((name.clone(), value));
     }
-    Ok(Job { run: task.run.clone(), env, timeout: turn.state.task.holds_for(turn.state.timeout) })
+    Ok(Job { run: task.run.clone(), env, timeout: context.state.task.holds_for(context.state.timeout) })
 }
 
 fn verdict(Report { exit_code, stdout, stderr, duration_ms, unsaved }: Report) -> Verdict {
@@ -51,17 +51,16 @@ fn verdict(Report { exit_code, stdout, stderr, duration_ms, unsaved }: Report) -
     Verdict::new(outcome, Json::of(&output))
 }
 
-async fn run_in(turn: &Turn<'_>, workspace: &Workspace<'_>, job: &Job) -> Done<Report> {
-    let attempt = turn.scope.attempt;
-    let files = attempt.persist(|| workspace.read(|_| true, true)).await?.into_iter();
-    let files = files
-        .map(|(path, (entry, bytes))| {
-            (path, Some(Content { kind: entry.kind, modified: entry.modified, bytes }))
-        })
-        .collect();
-    let (mut report, changes) = shell::run(&turn.scope, job, files).await?;
+/// Runs the job on a copy of the workspace's files, and saves what it changed.
+async fn run_in(context: &TaskContext<'_>, workspace: &Workspace<'_>, job: &Job) -> WorkResult<Report> {
+    let attempt = context.scope.attempt;
+    let mut files = Changes::new();
+    for (path, (entry, bytes)) in workspace.read(|_| true, true).await? {
+        files.insert(path, Some(Content { kind: entry.kind, modified: entry.modified, bytes }));
+    }
+    let (mut report, changes) = shell::run(&context.scope, job, files).await?;
     if !changes.is_empty() {
-        match attempt.persist(|| workspace.write(&changes, Some(attempt.run.id()))).await {
+        match workspace.write(&changes, Some(attempt.run.id())).await {
             Err(error) if !error.is_transient() => report.unsaved = Some(error.to_string()),
             saved => saved?,
         }
@@ -69,32 +68,28 @@ async fn run_in(turn: &Turn<'_>, workspace: &Workspace<'_>, job: &Job) -> Done<R
     Ok(report)
 }
 
-pub async fn poll(turn: &Turn<'_>, task: &Shell) -> Done<Poll> {
-    let (attempt, job) = (turn.scope.attempt, job(turn, task).await?);
+pub async fn poll(context: &TaskContext<'_>, task: &Shell) -> WorkResult<Poll> {
+    let attempt = context.scope.attempt;
+    let job = job(context, task).await?;
     let Some(name) = &task.dir_name else {
-        return Ok(verdict(Report {
-            unsaved: None,
-            ..shell::run(&turn.scope, &job, Changes::new()).await?.0
-        })
-        .into());
+        // Without a workspace no changes are kept, so it does not matter if they could not be.
+        let (report, _changes) = shell::run(&context.scope, &job, Changes::new()).await?;
+        return Ok(verdict(Report { unsaved: None, ..report }).into());
     };
-    let name = turn
-        .evaluate(name.expressions().collect(), |scope| name.text(scope))
-        .await?
-        .parse()
-        .map_err(Failure::technical)?;
-    let (workspace, now) = (attempt.engine.workspace(&attempt.project, &name), attempt.engine.now());
+    let name: Name = context.text(name).await?.parse().map_err(Failure::technical)?;
+    let workspace = attempt.engine.workspace(&attempt.project, &name);
+    let now = attempt.engine.now();
     let until = now + job.timeout + shell::OVERHEAD + LEASE;
-    match attempt.persist(|| workspace.take_turn(&attempt.run, until)).await {
+    let has_lock = match workspace.take_turn(&attempt.run, until).await {
         Err(Error::NotFound(why)) => return Err(Failure::technical(format!("rootdir-missing: {why}"))),
-        Ok(false) => {
-            let pause = (now.since(turn.progress.position.since) / 4)
-                .clamp(Duration::from_millis(200), Duration::from_secs(15));
-            return Ok(Poll::Waits(now + pause));
-        }
-        taken => taken?,
+        locked => locked?,
     };
-    let report = run_in(turn, &workspace, &job).await;
-    attempt.persist(|| workspace.end_turn(attempt.run.id())).await?;
+    if !has_lock {
+        let waited = now.since(context.position().since);
+        let pause = (waited / 4).clamp(Duration::from_millis(200), Duration::from_secs(15));
+        return Ok(Poll::Waits(now + pause));
+    }
+    let report = run_in(context, &workspace, &job).await;
+    workspace.end_turn(attempt.run.id()).await?;
     Ok(verdict(report?).into())
 }

@@ -3,24 +3,26 @@
 use oncue_model::definitions::workflow::task::Tool;
 use oncue_model::values::outcome::Verdict;
 
-use super::{Poll, Turn, child};
-use crate::failure::{Done, Failure};
-use crate::tools;
+use super::task::{Poll, TaskContext};
+use crate::failure::{Failure, WorkResult};
+use crate::{children, tools};
 
-pub async fn poll(turn: &Turn<'_>, task: &Tool) -> Done<Poll> {
-    let params = turn.evaluate(task.params.expressions(), |scope| task.params.value(scope)).await?;
-    let (scope, call) = (&turn.scope, tools::call(&turn.scope, task.tool, &params));
-    let called = if turn.state.task.waits() {
+pub async fn poll(context: &TaskContext<'_>, task: &Tool) -> WorkResult<Poll> {
+    let scope = &context.scope;
+    let params = context.value(&task.params).await?;
+    let call = tools::call(scope, task.tool, &params);
+    let called = if context.state.task.waits() {
         Some(call.await)
     } else {
-        scope.account.timeout(turn.state.task.holds_for(turn.state.timeout), call).await
+        scope.account.timeout(context.state.task.holds_for(context.state.timeout), call).await
     };
     match called {
-        Some(Err(Failure::Pending)) if turn.expired => {
-            child::stop(scope, scope.attempt.derived_id(&scope.step)).await.and(Turn::timed_out())
+        Some(Err(Failure::Pending)) if context.expired => {
+            children::stop(scope, scope.attempt.derived_id(&scope.step)).await?;
+            Ok(Poll::timed_out())
         }
-        Some(Err(Failure::Pending)) => turn.waits(),
+        Some(Err(Failure::Pending)) => Ok(context.wait()),
         Some(output) => Ok(Verdict::success(output?).into()),
-        None => Turn::timed_out(),
+        None => Ok(Poll::timed_out()),
     }
 }

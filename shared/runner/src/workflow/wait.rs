@@ -4,29 +4,23 @@ use oncue_engine::digest;
 use oncue_model::definitions::workflow::machine::TaskEnd;
 use oncue_model::definitions::workflow::task::Wait;
 
-use super::{Poll, Turn};
-use crate::failure::Done;
+use super::task::{Poll, TaskContext};
+use crate::failure::WorkResult;
 
-pub async fn poll(turn: &mut Turn<'_>, task: &Wait) -> Done<Poll> {
-    let (attempt, key) = (
-        turn.scope.attempt,
-        turn.evaluate(task.key.expressions().collect(), |scope| task.key.key(scope)).await?,
-    );
-    // A workflow that waits again for the same key gets the next delivery.
+pub async fn poll(context: &mut TaskContext<'_>, task: &Wait) -> WorkResult<Poll> {
+    let attempt = context.scope.attempt;
+    let key = context.evaluate(task.key.expressions().collect(), |scope| task.key.key(scope)).await?;
+    // A workflow that waits again for the same event and key gets the delivery after the last that it
+    // received.
     let channel = format!("{:x}", digest(&[&task.event, &key]) as u64);
-    if let Some((mark, payload)) = attempt
-        .receive(
-            &task.event,
-            &key,
-            turn.progress.first,
-            turn.progress.received.get(&channel).map(String::as_str),
-        )
-        .await?
-    {
-        turn.progress.received.insert(channel, mark);
+    let last_received = context.checkpoint.received.get(&channel).map(String::as_str);
+    let delivery = attempt.receive(&task.event, &key, context.checkpoint.first_run, last_received).await?;
+    if let Some((mark, payload)) = delivery {
+        context.checkpoint.received.insert(channel, mark);
         return Ok(Poll::Ended(TaskEnd::well("received", payload)));
-    } else if turn.expired {
+    }
+    if context.expired {
         attempt.stop_receiving(&task.event, &key).await?;
     }
-    turn.waits()
+    Ok(context.wait())
 }

@@ -1,5 +1,6 @@
 //! Tasks that are valid, but can be seen to fail or to wait for ever before they run.
 
+use oncue_model::definitions::workflow::State;
 use oncue_model::definitions::workflow::task::{Task, Tool};
 use oncue_model::expression::template::ValueTemplate;
 use oncue_model::parse::problem::{Code, Issue, Problem, Step, nearest};
@@ -11,106 +12,153 @@ use url::Url;
 
 use crate::failure::Failure;
 use crate::http::guard;
+use crate::tools;
 
-/// The field, a code, a message and a remedy.
-type Fault = (Option<String>, Code, String, String);
+/// The `params` of a tool task, by name.
+type Params = [(String, ValueTemplate)];
 
-fn faults(project: &Project, task: &Tool) -> Vec<Fault> {
-    let (ValueTemplate::Map(given), schema, tool) =
-        (&task.params, &crate::tools::tool(task.tool).0.schema, task.tool)
-    else {
-        return Vec::new();
-    };
-    let known = || schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str());
-    let member = |wanted: &str| given.iter().find(|(name, _)| name == wanted).map(|(_, value)| value);
-    let mut faults = Vec::new();
-    for (name, _) in given
-        .iter()
-        .filter(|(name, _)| schema["additionalProperties"] == false && known().all(|known| known != name))
-    {
-        let remedy =
-            nearest(name, known()).map_or("Remove it".into(), |near| format!("Rename it to `{near}`"));
-        faults.push((
-            Some(name.clone()),
-            Code::UnknownField,
-            format!("{tool} has no parameter `{name}`"),
-            remedy,
-        ));
-    }
-    let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    if let Some(name) = required.find(|name| faults.is_empty() && member(name).is_none()) {
-        faults.push((
-            None,
-            Code::MissingField,
-            format!("{tool} needs the parameter `{name}`"),
-            "Add it under `params`".into(),
-        ));
-    }
-
-    let connections = &project.config.connections;
-    let named = member("connection")
-        .map(|value| if let ValueTemplate::Text(text) = value { text.constant() } else { None });
-    let connection = named.flatten().map(|name| connections.get(name).ok_or(name));
-    if let Some(Err(name)) = connection {
-        let near = nearest(name, connections.keys().map(String::as_str));
-        let remedy =
-            near.map_or("Add it under `connections` in oncue.yaml".into(), |near| format!("Write `{near}`"));
-        faults.push((
-            Some("connection".into()),
-            Code::NotFound,
-            format!("there is no connection `{name}`"),
-            remedy,
-        ));
-    } else if let (ToolName::HttpRequest, Some(ValueTemplate::Url(url))) = (tool, member("url"))
-        && named != Some(None)
-        && let Some(url) = url.constant().or(url.start().filter(|start| start.matches('/').count() > 2))
-        && let Ok(url) = Url::parse(url)
-        && connection.and_then(Result::ok).and_then(|connection| guard::route_of(connection, &url)).is_none()
-        && let Err(Failure::Of(refusal)) = guard::route(&project.config.allow_hosts, &url)
-    {
-        faults.push((
-            Some("url".into()),
-            Code::BadValue,
-            refusal.message(),
-            "Correct the host, or allow it".into(),
-        ));
-    }
-    faults
+struct Warning {
+    /// The parameter that it is about, if it is about one.
+    param: Option<String>,
+    code: Code,
+    message: String,
+    remedy: String,
 }
 
+impl Warning {
+    fn at_state(self, state: &str) -> Issue {
+        let Self { param, code, message, remedy } = self;
+        let fields = ["states", state, "params"].map(String::from);
+        let path = fields.into_iter().chain(param).map(Step::Field).collect();
+        Issue { path, code, message, remedy }
+    }
+}
+
+/// The project's own warnings, and those about its workflows' tasks.
 pub fn warnings(project: &Project) -> Vec<Problem> {
-    let of_workflows = project.workflows.iter().flat_map(|(name, workflow)| {
-        let issues = workflow.states.iter().flat_map(|(state, own)| {
-            let found = match &own.task {
-                Task::Tool(task) => faults(project, task),
-                Task::Wait(_) | Task::Gate(_)
-                    if own.timeout.is_none() && own.edges().iter().any(|(on, _)| *on == "timeout") =>
-                {
-                    let message = format!("`{state}` has a route for `timeout`, but would wait for ever");
-                    vec![(None, Code::MissingField, message, "Add `timeoutSeconds`".into())]
-                }
-                Task::Gate(gate)
-                    if let Some(option) = gate.options.iter().find(|option| own.route(option).is_none()) =>
-                {
-                    vec![(
-                        None,
-                        Code::MissingField,
-                        format!("choosing `{option}` would fail the run"),
-                        "Give it a route under `on`".into(),
-                    )]
-                }
-                _ => Vec::new(),
-            };
-            found.into_iter().map(move |(field, code, message, remedy)| {
-                let path = ["states".into(), state.clone(), "params".into()]
-                    .into_iter()
-                    .chain(field)
-                    .map(Step::Field)
-                    .collect();
-                Issue { path, code, message, remedy }
-            })
+    let mut problems: Vec<Problem> = project.warnings().collect();
+    for (workflow_name, workflow) in &project.workflows {
+        let issues = workflow.states.iter().flat_map(|(name, state)| {
+            state_warnings(project, name, state).into_iter().map(move |warning| warning.at_state(name))
         });
-        project.placed(&project.definitions[&(Folder::Workflows, name.clone())], issues)
-    });
-    project.warnings().chain(of_workflows).collect()
+        let path = &project.definitions[&(Folder::Workflows, workflow_name.clone())];
+        problems.extend(project.placed(path, issues));
+    }
+    problems
+}
+
+fn state_warnings(project: &Project, name: &str, state: &State) -> Vec<Warning> {
+    let missing = |message: String, remedy: &str| {
+        vec![Warning { param: None, code: Code::MissingField, message, remedy: remedy.into() }]
+    };
+    match &state.task {
+        Task::Tool(task) => tool_warnings(project, task),
+        Task::Wait(_) | Task::Gate(_)
+            if state.timeout.is_none() && state.edges().iter().any(|(on, _)| *on == "timeout") =>
+        {
+            let message = format!("`{name}` has a route for `timeout`, but would wait for ever");
+            missing(message, "Add `timeoutSeconds`")
+        }
+        Task::Gate(gate) => match gate.options.iter().find(|option| state.route(option).is_none()) {
+            Some(option) => {
+                missing(format!("choosing `{option}` would fail the run"), "Give it a route under `on`")
+            }
+            None => Vec::new(),
+        },
+        _ => Vec::new(),
+    }
+}
+
+fn tool_warnings(project: &Project, task: &Tool) -> Vec<Warning> {
+    let ValueTemplate::Map(params) = &task.params else { return Vec::new() };
+    let mut warnings = unknown_params(task.tool, params);
+    // An unknown parameter is likely to be the missing one, misspelt.
+    if warnings.is_empty() {
+        warnings.extend(missing_param(task.tool, params));
+    }
+    warnings.extend(unknown_connection(project, params));
+    if task.tool == ToolName::HttpRequest {
+        warnings.extend(refused_host(project, params));
+    }
+    warnings
+}
+
+fn param<'a>(params: &'a Params, wanted: &str) -> Option<&'a ValueTemplate> {
+    params.iter().find(|(name, _)| name == wanted).map(|(_, value)| value)
+}
+
+/// The value, if it is text without an expression.
+fn constant(value: &ValueTemplate) -> Option<&str> {
+    match value {
+        ValueTemplate::Text(text) => text.constant(),
+        _ => None,
+    }
+}
+
+fn unknown_params(tool: ToolName, params: &Params) -> Vec<Warning> {
+    let schema = &tools::tool(tool).schema;
+    if schema["additionalProperties"] != false {
+        return Vec::new();
+    }
+    let properties = schema["properties"].as_object().into_iter().flatten();
+    let known: Vec<&str> = properties.map(|(name, _)| name.as_str()).collect();
+    let mut warnings = Vec::new();
+    for (name, _) in params {
+        if known.contains(&name.as_str()) {
+            continue;
+        }
+        let remedy = match nearest(name, known.iter().copied()) {
+            Some(near) => format!("Rename it to `{near}`"),
+            None => "Remove it".into(),
+        };
+        let message = format!("{tool} has no parameter `{name}`");
+        warnings.push(Warning { param: Some(name.clone()), code: Code::UnknownField, message, remedy });
+    }
+    warnings
+}
+
+fn missing_param(tool: ToolName, params: &Params) -> Option<Warning> {
+    let required = tools::tool(tool).schema["required"].as_array()?;
+    let name = required.iter().filter_map(Value::as_str).find(|name| param(params, name).is_none())?;
+    Some(Warning {
+        param: None,
+        code: Code::MissingField,
+        message: format!("{tool} needs the parameter `{name}`"),
+        remedy: "Add it under `params`".into(),
+    })
+}
+
+fn unknown_connection(project: &Project, params: &Params) -> Option<Warning> {
+    let connections = &project.config.connections;
+    let name = constant(param(params, "connection")?)?;
+    if connections.contains_key(name) {
+        return None;
+    }
+    let remedy = match nearest(name, connections.keys().map(String::as_str)) {
+        Some(near) => format!("Write `{near}`"),
+        None => "Add it under `connections` in oncue.yaml".into(),
+    };
+    let message = format!("there is no connection `{name}`");
+    Some(Warning { param: Some("connection".into()), code: Code::NotFound, message, remedy })
+}
+
+/// Warns if the URL's host is known before the task runs, and the host guard would refuse it.
+fn refused_host(project: &Project, params: &Params) -> Option<Warning> {
+    let ValueTemplate::Url(template) = param(params, "url")? else { return None };
+    // The text before the first expression holds the whole host once it has the slash that follows the host.
+    let start_with_host = template.start().filter(|start| start.matches('/').count() > 2);
+    let url = Url::parse(template.constant().or(start_with_host)?).ok()?;
+    if let Some(name) = param(params, "connection") {
+        let connection = project.config.connections.get(constant(name)?)?;
+        if guard::route_of(connection, &url).is_some() {
+            return None;
+        }
+    }
+    let Err(Failure::Work(refusal)) = guard::route(&project.config.allow_hosts, &url) else { return None };
+    Some(Warning {
+        param: Some("url".into()),
+        code: Code::BadValue,
+        message: refusal.message(),
+        remedy: "Correct the host, or allow it".into(),
+    })
 }
