@@ -5,38 +5,48 @@ use std::net::{IpAddr, Ipv4Addr};
 use oncue_model::definitions::connection::Connection;
 use oncue_model::definitions::host::HostPattern;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use url::Url;
+use url::{Position, Url};
 
-use super::aws;
-use crate::failure::{Done, Failure};
+use super::aws_signing;
+use crate::failure::{Failure, WorkResult};
 
+/// Which addresses a host's name may lead to.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Route {
     /// The host is listed exactly, so it may be a private one.
     Anywhere,
+    /// The host only matches a wildcard, so all its addresses must be public.
     Public,
 }
 
-fn best<'a>(patterns: impl IntoIterator<Item = &'a HostPattern>, url: &Url) -> Option<Route> {
-    let matching = patterns
-        .into_iter()
-        .filter(|pattern| matches!(url.scheme(), "http" | "https") && pattern.matches(url));
-    matching.map(HostPattern::is_exact).max().map(|exact| if exact { Route::Anywhere } else { Route::Public })
+/// The widest route that any of `patterns` allows. `None` if none of them matches.
+fn widest_route(patterns: &[HostPattern], url: &Url) -> Option<Route> {
+    if !matches!(url.scheme(), "http" | "https") {
+        return None;
+    }
+    let mut route = None;
+    for pattern in patterns.iter().filter(|pattern| pattern.matches(url)) {
+        if pattern.is_exact() {
+            return Some(Route::Anywhere);
+        }
+        route = Some(Route::Public);
+    }
+    route
 }
 
-pub fn route(allowed: &[HostPattern], url: &Url) -> Done<Route> {
-    let host = || &url[url::Position::BeforeHost..url::Position::AfterPort];
-    best(allowed, url).ok_or_else(|| {
-        Failure::forbidden(format!("`{}://{}` is not among `allowHosts` in oncue.yaml", url.scheme(), host()))
+pub fn route(allowed: &[HostPattern], url: &Url) -> WorkResult<Route> {
+    widest_route(allowed, url).ok_or_else(|| {
+        let host = &url[Position::BeforeHost..Position::AfterPort];
+        Failure::forbidden(format!("`{}://{host}` is not among `allowHosts` in oncue.yaml", url.scheme()))
     })
 }
 
 /// `None` if the URL is not the connection's own host.
 pub fn route_of(connection: &Connection, url: &Url) -> Option<Route> {
     match connection {
-        Connection::Keyed { host, .. } => best([host], url),
+        Connection::Keyed { host, .. } => widest_route(std::slice::from_ref(host), url),
         // Inside a VPC, a service's own name leads to a private endpoint.
-        Connection::Aws(role) => aws::service_at(role, url).map(|_| Route::Anywhere),
+        Connection::Aws(role) => aws_signing::endpoint(role, url).map(|_| Route::Anywhere),
     }
 }
 
@@ -66,7 +76,8 @@ pub fn is_public(address: IpAddr) -> bool {
 #[error("its name leads to a private address; to allow that, list the exact host under `allowHosts`")]
 pub struct NotPublic;
 
-/// The addresses that are checked are the ones that are connected to, so a name cannot change in between.
+/// A resolver that refuses private addresses. The client connects to the very addresses that were checked,
+/// so a name cannot be pointed elsewhere in between.
 pub struct PublicOnly;
 
 impl Resolve for PublicOnly {
@@ -88,14 +99,15 @@ mod tests {
 
     #[test]
     fn only_public_addresses_are_public() {
-        let private = "127.0.0.1 0.0.0.0 10.1.2.3 172.31.0.1 192.168.0.1 169.254.169.254 100.100.100.200 255.255.255.255 :: ::1 \
-                       fe80::1 fd00:ec2::254 ff02::1 ::ffff:127.0.0.1 ::127.0.0.1 64:ff9b::a9fe:a9fe 2002:7f00:1::";
-        for (addresses, public) in
-            [(private, false), ("8.8.8.8 172.32.0.1 100.128.0.1 2606:4700::1 64:ff9b::808:808", true)]
-        {
-            addresses
-                .split_whitespace()
-                .for_each(|address| assert_eq!(is_public(address.parse().unwrap()), public, "{address}"));
+        let private = "127.0.0.1 0.0.0.0 10.1.2.3 172.31.0.1 192.168.0.1 169.254.169.254 100.100.100.200 \
+                       255.255.255.255 :: ::1 fe80::1 fd00:ec2::254 ff02::1 ::ffff:127.0.0.1 ::127.0.0.1 \
+                       64:ff9b::a9fe:a9fe 2002:7f00:1::";
+        let public = "8.8.8.8 172.32.0.1 100.128.0.1 2606:4700::1 64:ff9b::808:808";
+        for address in private.split_whitespace() {
+            assert!(!is_public(address.parse().unwrap()), "{address}");
+        }
+        for address in public.split_whitespace() {
+            assert!(is_public(address.parse().unwrap()), "{address}");
         }
     }
 

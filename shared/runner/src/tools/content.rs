@@ -2,10 +2,11 @@
 
 use base64::prelude::*;
 use bytes::Bytes;
+use oncue_model::limits;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use crate::failure::{Done, Failure};
+use crate::failure::{Failure, WorkResult};
 
 oncue_model::words! {
     #[derive(Default)]
@@ -16,16 +17,17 @@ oncue_model::words! {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Content {
     pub content: String,
+    /// Of `content`; utf8 unless given
     #[serde(default)]
     pub encoding: Encoding,
 }
 
 impl Content {
-    pub fn of(bytes: &[u8]) -> Done<Self> {
-        if bytes.len() > oncue_model::limits::REPLY_BYTES {
+    pub fn of(bytes: &[u8]) -> WorkResult<Self> {
+        if bytes.len() > limits::REPLY_BYTES {
             return Err(Failure::business("the file is over the limit of 16 MiB that a tool reads"));
         }
         Ok(match std::str::from_utf8(bytes) {
@@ -34,7 +36,7 @@ impl Content {
         })
     }
 
-    pub fn bytes(self) -> Done<Bytes> {
+    pub fn bytes(self) -> WorkResult<Bytes> {
         match self.encoding {
             Encoding::Utf8 => Ok(self.content.into()),
             Encoding::Base64 => BASE64_STANDARD
@@ -43,21 +45,12 @@ impl Content {
                 .map_err(|error| Failure::business(format!("`content` is not base64: {error}"))),
         }
     }
-
-    /// The schema of an object with `properties` and these two.
-    pub fn schema(required: &[&str], mut properties: Value) -> Value {
-        properties["content"] = json!({"type": "string"});
-        properties["encoding"] =
-            json!({"enum": ["utf8", "base64"], "description": "Of `content`; utf8 unless given"});
-        super::object(&[required, &["content"]].concat(), properties)
-    }
 }
 
-/// A reply of `fields` and a file's content.
-#[derive(Serialize)]
-pub struct With<T> {
-    #[serde(flatten)]
-    pub fields: T,
-    #[serde(flatten)]
-    pub content: Content,
+/// A document, or a file of a workspace.
+#[derive(Serialize, JsonSchema)]
+pub struct FileInfo {
+    pub path: String,
+    /// In bytes.
+    pub size: usize,
 }

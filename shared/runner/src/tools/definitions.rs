@@ -1,134 +1,216 @@
 //! Listing, creating, updating and deleting schedules, events and hooks at run time.
+//!
+//! The tools of the three folders differ only in the folder, so each function here makes a tool for one.
 
+use futures_util::FutureExt;
 use oncue_engine::definitions::{Edit, Editor};
+use oncue_engine::release::no_project;
 use oncue_model::definitions::schedule::Schedule;
 use oncue_model::definitions::trigger::Trigger;
 use oncue_model::values::folder::Folder;
 use oncue_model::values::name::Name;
 use oncue_model::values::permission::Author;
+use oncue_model::values::target::Target;
 use oncue_model::values::time::Rfc3339;
-use oncue_model::{Json, json as text_json};
-use serde::Deserialize;
+use oncue_model::{Json, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use serde_json::json;
-
-use super::{Effect, Tool, handler, object, parsed, text};
-use crate::failure::{Done, Failure};
+use super::{Effect, Tool, parsed};
+use crate::failure::{Failure, WorkResult};
 use crate::scope::Scope;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+struct Page {
+    /// From the page before
+    cursor: Option<Name>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct NextPage {
+    /// Set if there may be more. Pass it back for the next page.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cursor: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Definition {
+    name: Name,
+    description: Option<String>,
+    enabled: bool,
+    #[schemars(with = "Option<String>")]
+    target: Option<Target>,
+    /// Tools change only the definitions that are not from a file.
+    from_file: bool,
+    /// A schedule's next tick.
+    next: Option<Rfc3339>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ScheduleListing {
+    schedules: Vec<Definition>,
+    #[serde(flatten)]
+    next: NextPage,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct EventListing {
+    events: Vec<Definition>,
+    #[serde(flatten)]
+    next: NextPage,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct HookListing {
+    hooks: Vec<Definition>,
+    #[serde(flatten)]
+    next: NextPage,
+}
+
+pub fn list_schedules() -> Tool {
+    list(Folder::Schedules, |schedules, next| ScheduleListing { schedules, next })
+}
+
+pub fn list_events() -> Tool {
+    list(Folder::Events, |events, next| EventListing { events, next })
+}
+
+pub fn list_hooks() -> Tool {
+    list(Folder::Hooks, |hooks, next| HookListing { hooks, next })
+}
+
+fn list<Listing>(folder: Folder, listing: fn(Vec<Definition>, NextPage) -> Listing) -> Tool
+where
+    Listing: Serialize + JsonSchema + Send + 'static,
+{
+    Tool::new(Effect::Plain, move |scope, page| read_page(scope, page, folder, listing).boxed())
+        .described_as(format!("Lists the project's {folder}. Gives a cursor if there may be more"))
+}
+
+/// A page of the definitions that were written at run time. The first also has all those from files.
+async fn read_page<Listing>(
+    scope: &Scope<'_>,
+    page: Page,
+    folder: Folder,
+    listing: fn(Vec<Definition>, NextPage) -> Listing,
+) -> WorkResult<Listing> {
+    let engine = &scope.attempt.engine;
+    let project_name = &scope.attempt.run.project;
+    let project = engine.live_project(project_name).await?.ok_or_else(|| no_project(project_name))?;
+    let written = engine.run_time_definitions(&project, folder, page.cursor.as_ref()).await?;
+
+    let describe = |name: &Name, trigger: Option<&Trigger>, schedule: Option<&Schedule>| Definition {
+        name: name.clone(),
+        description: trigger.and_then(|trigger| trigger.description.clone()),
+        enabled: trigger.is_none_or(|trigger| trigger.enabled),
+        target: trigger.map(Trigger::target),
+        from_file: project.has_file_for(folder, name),
+        next: schedule.and_then(|schedule| schedule.next(engine.now())).map(Rfc3339),
+    };
+    let mut definitions = Vec::new();
+    if page.cursor.is_none() {
+        for (_, name) in project.definitions.keys().filter(|(other, _)| *other == folder) {
+            let schedule = if folder == Folder::Schedules { project.schedules.get(name) } else { None };
+            definitions.push(describe(name, project.trigger_in(folder, name), schedule));
+        }
+    }
+    for item in &written.items {
+        definitions.push(describe(&item.name, item.definition.trigger(), item.definition.schedule()));
+    }
+    definitions.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(listing(definitions, NextPage { cursor: written.next }))
+}
+
+#[derive(Deserialize, JsonSchema)]
 struct Named {
+    /// Its name
     name: Name,
 }
 
-pub fn list(folder: Folder) -> Tool {
-    #[derive(Deserialize)]
-    struct Params {
-        cursor: Option<Name>,
-    }
-    async fn call(scope: &Scope<'_>, Params { cursor }: Params, folder: Folder) -> Done {
-        let (engine, run) = (&scope.attempt.engine, &scope.attempt.run);
-        let project = engine
-            .live_project(&run.project)
-            .await?
-            .ok_or_else(|| oncue_engine::release::no_project(&run.project))?;
-        let describe = |name: &Name, trigger: Option<&Trigger>, schedule: Option<&Schedule>| {
-            json!({
-                "name": name,
-                "description": trigger.and_then(|trigger| trigger.description.as_ref()),
-                "enabled": trigger.is_none_or(|trigger| trigger.enabled),
-                "target": trigger.map(|trigger| trigger.target()),
-                "fromFile": project.has_file_for(folder, name),
-                "next": schedule.and_then(|schedule| schedule.next(engine.now())).map(Rfc3339),
-            })
-        };
-        let of_the_revision =
-            project.definitions.keys().filter(|(of, _)| *of == folder && cursor.is_none()).map(
-                |(_, name)| {
-                    describe(
-                        name,
-                        project.trigger_in(folder, name),
-                        project.schedules.get(name).filter(|_| folder == Folder::Schedules),
-                    )
-                },
-            );
-        let page = engine.run_time_definitions(&project, folder, cursor.as_ref()).await?;
-        let written = page
-            .items
-            .iter()
-            .map(|own| describe(&own.name, own.definition.trigger(), own.definition.schedule()));
-        let mut described: Vec<_> = of_the_revision.chain(written).collect();
-        described.sort_by(|a, b| a["name"].as_str().cmp(&b["name"].as_str()));
-        let mut reply = json!({folder.to_string(): described});
-        if let Some(next) = page.next {
-            reply["cursor"] = next.into();
-        }
-        Ok(Json::of(&reply))
-    }
-    Tool {
-        description: format!("Lists the project's {folder}. Gives a cursor if there may be more"),
-        effect: Effect::Plain,
-        schema: object(&[], json!({"cursor": text("From the page before")})),
-        call: handler!(call, folder),
-    }
+/// The fields of a definition's file stand under `definition`, or beside `name`.
+#[derive(JsonSchema)]
+#[schemars(extend("additionalProperties" = true))]
+#[allow(dead_code, reason = "it only gives the schema: the definition is kept as the caller wrote it")]
+struct Define {
+    /// Its name
+    name: Name,
+    #[schemars(extend("type" = "object"))]
+    definition: Option<Json>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct DefineText(#[schemars(with = "Define")] Json);
+
+#[derive(Serialize, JsonSchema)]
+struct Changed {
+    name: Name,
+    changed: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Write {
+    Create,
+    Update,
+}
+
+pub fn create(folder: Folder) -> Tool {
+    writing_tool(folder, Write::Create).described_as(format!("Adds a definition to the project's {folder}"))
+}
+
+pub fn update(folder: Folder) -> Tool {
+    writing_tool(folder, Write::Update)
+        .described_as(format!("Replaces one of the {folder} that were created at run time"))
+}
+
+pub fn delete(folder: Folder) -> Tool {
+    Tool::new(Effect::Spawns, move |scope, named| apply(scope, named, folder, Edit::Delete).boxed())
+        .described_as(format!("Deletes one of the {folder} that were created at run time"))
+}
+
+fn writing_tool(folder: Folder, how: Write) -> Tool {
+    let mut tool = Tool::new(Effect::Spawns, move |scope, params| write(scope, params, folder, how).boxed());
+    tool.schema["properties"]["definition"]["description"] =
+        format!("The fields of a file in {folder}/. They may also stand beside name").into();
+    tool
+}
+
+async fn write(scope: &Scope<'_>, params: DefineText, folder: Folder, how: Write) -> WorkResult<Changed> {
+    let named: Named = parsed(&params.0)?;
+    let definition = definition_in(scope, &params.0)?;
+    let edit = match how {
+        Write::Create => Edit::Create(&definition),
+        Write::Update => Edit::Update(&definition),
+    };
+    apply(scope, named, folder, edit).await
 }
 
 /// The definition in `params`: under `definition`, or else all but `name`.
-fn definition(scope: &Scope, params: &Json) -> Done {
-    let mut members =
-        text_json::members(text_json::at(params.raw(), &["definition"]).unwrap_or(params.raw()))
-            .unwrap_or_default();
+fn definition_in(scope: &Scope, params: &Json) -> WorkResult<Json> {
+    let fields = json::at(params.raw(), &["definition"]).unwrap_or(params.raw());
+    let mut members = json::members(fields).unwrap_or_default();
     members.retain(|(name, _)| name != "name");
-    if text_json::at(Json::object(members.clone()).raw(), &["script", "runAs"]).is_some()
-        || members.iter().any(|(name, _)| name == "runAs" || name == "createdBy")
-    {
+    let definition = Json::object(members);
+
+    let identities: [&[&str]; 3] = [&["runAs"], &["createdBy"], &["script", "runAs"]];
+    if identities.into_iter().any(|path| json::at(definition.raw(), path).is_some()) {
         return Err(Failure::business(
             "`runAs` and `createdBy` cannot be chosen here: the runs are recorded under this run's identity",
         ));
     }
-    let definition = Json::object(members);
-    if !scope.attempt.redactor().finds_secret_in(definition.text()) {
-        Ok(definition)
-    } else {
-        Err(Failure::business("a definition names secrets, and never holds one"))
+    if scope.attempt.redactor().finds_secret_in(definition.text()) {
+        return Err(Failure::business("a definition names secrets, and never holds one"));
     }
+    Ok(definition)
 }
 
-async fn edit(scope: &Scope<'_>, params: Json, folder: Folder, edit: fn(&Json) -> Edit) -> Done {
-    let (Named { name }, run) = (parsed(&params)?, &scope.attempt.run);
-    let author = Author { invoker: run.envelope.invoker.clone(), lineage: scope.lineage.clone() };
+async fn apply(scope: &Scope<'_>, named: Named, folder: Folder, edit: Edit<'_>) -> WorkResult<Changed> {
+    let attempt = scope.attempt;
     let editor = Editor {
-        author,
-        run_as: run.run_as.clone(),
-        call: scope.attempt.derived_id(&scope.step).to_string(),
+        author: Author { invoker: attempt.run.envelope.invoker.clone(), lineage: scope.lineage.clone() },
+        run_as: attempt.run.run_as.clone(),
+        call: attempt.derived_id(&scope.step).to_string(),
     };
-    let changed = scope
-        .attempt
-        .engine
-        .define(&run.project, folder, &name, edit(&definition(scope, &params)?), &editor)
-        .await?;
-    Ok(Json::of(&json!({"name": name, "changed": changed})))
-}
-
-fn writing(description: String, folder: Folder, how: fn(&Json) -> Edit) -> Tool {
-    let fields = json!({"type": "object", "description": format!("The fields of a file in {folder}/. They may also stand beside name")});
-    let schema = json!({"type": "object", "required": ["name"], "properties": {"name": text("Its name"), "definition": fields}});
-    Tool { description, effect: Effect::Spawns, schema, call: handler!(edit, folder, how) }
-}
-
-pub fn create(folder: Folder) -> Tool {
-    writing(format!("Adds a definition to the project's {folder}"), folder, |text| Edit::Create(text))
-}
-
-pub fn update(folder: Folder) -> Tool {
-    writing(format!("Replaces one of the {folder} that were created at run time"), folder, |text| {
-        Edit::Update(text)
-    })
-}
-
-pub fn delete(folder: Folder) -> Tool {
-    let tool = writing(format!("Deletes one of the {folder} that were created at run time"), folder, |_| {
-        Edit::Delete
-    });
-    Tool { schema: object(&["name"], json!({"name": text("Its name")})), ..tool }
+    let changed = attempt.engine.define(&attempt.run.project, folder, &named.name, edit, &editor).await?;
+    Ok(Changed { name: named.name, changed })
 }

@@ -1,151 +1,154 @@
 //! `doc_read`, `doc_list` and `doc_write`.
 
-use std::collections::BTreeMap;
-
 use bytes::Bytes;
 use oncue_engine::digest;
 use oncue_engine::documents::{Condition, Written};
-use oncue_model::project::bundle;
-use oncue_model::project::is_config;
+use oncue_model::parse::text::utf8_text;
+use oncue_model::project::{bundle, is_config};
 use oncue_model::values::folder::Folder;
 use oncue_model::values::name::InnerPath;
 use oncue_model::values::outcome::{Outcome, Verdict};
 use oncue_model::{Json, Word};
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::content::{Content, With};
-use super::{Effect, Tool, handler, object};
-use crate::failure::{Done, Failure};
+use super::content::{Content, FileInfo};
+use crate::failure::{Failure, WorkResult};
 use crate::scope::Scope;
 
-/// The revision's document, or else one that was written at run time, which has a version.
-async fn bytes(scope: &Scope<'_>, path: &InnerPath) -> Done<(Bytes, Option<u64>)> {
+struct Found {
+    bytes: Bytes,
+    /// Only a document that was written at run time has one.
+    version: Option<u64>,
+}
+
+/// The revision's document, or else one that was written at run time.
+async fn find(scope: &Scope<'_>, path: &InnerPath) -> WorkResult<Found> {
     let attempt = scope.attempt;
-    if let Some(document) = attempt.project.bundle.documents.get(path).filter(|_| !bundle::is_internal(path))
+    if let Some(document) = attempt.project.bundle.documents.get(path)
+        && !bundle::is_internal(path)
     {
-        return Ok((document.bytes.clone(), None));
+        return Ok(Found { bytes: document.bytes.clone(), version: None });
     }
-    let documents = attempt.engine.documents(&attempt.run.project);
-    attempt
-        .persist(|| documents.read(path))
-        .await?
-        .map(|(bytes, version)| (bytes, Some(version)))
-        .ok_or_else(|| Failure::business(format!("there is no document `{path}`")))
+    let written = attempt.engine.documents(&attempt.run.project).read(path).await?;
+    match written {
+        Some((bytes, version)) => Ok(Found { bytes, version: Some(version) }),
+        None => Err(Failure::business(format!("there is no document `{path}`"))),
+    }
 }
 
 /// For `oncue.doc.read`.
-pub async fn text(scope: &Scope<'_>, path: &str) -> Done<String> {
-    let (bytes, _) = bytes(scope, &path.parse().map_err(Failure::business)?).await?;
-    oncue_model::parse::text::utf8_text(path, &bytes).map(str::to_owned).map_err(Failure::business)
+pub async fn text(scope: &Scope<'_>, path: &str) -> WorkResult<String> {
+    let inner_path: InnerPath = path.parse().map_err(Failure::business)?;
+    let found = find(scope, &inner_path).await?;
+    utf8_text(path, &found.bytes).map(str::to_owned).map_err(Failure::business)
 }
 
-pub fn read() -> Tool {
-    #[derive(Deserialize)]
-    struct Params {
-        path: InnerPath,
-    }
-    async fn call(scope: &Scope<'_>, Params { path }: Params) -> Done {
-        let (bytes, version) = bytes(scope, &path).await?;
-        let mut fields = json!({"path": path});
-        if let Some(version) = version {
-            fields["version"] = version.into();
+/// Reads one of the project's documents. Gives content, encoding and, for one that doc_write wrote, version
+#[derive(Deserialize, JsonSchema)]
+pub struct DocRead {
+    /// From the project's folder
+    #[schemars(with = "String")]
+    path: InnerPath,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct DocContent {
+    path: String,
+    /// Only a document that `doc_write` wrote has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    version: Option<u64>,
+    #[serde(flatten)]
+    content: Content,
+}
+
+pub async fn read(scope: &Scope<'_>, params: DocRead) -> WorkResult<DocContent> {
+    let Found { bytes, version } = find(scope, &params.path).await?;
+    Ok(DocContent { path: params.path.to_string(), version, content: Content::of(&bytes)? })
+}
+
+/// Lists the project's documents
+#[derive(Deserialize, JsonSchema)]
+pub struct DocList {
+    /// Only paths that start with this
+    #[serde(default)]
+    prefix: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct DocListing {
+    documents: Vec<FileInfo>,
+}
+
+pub async fn list(scope: &Scope<'_>, params: DocList) -> WorkResult<DocListing> {
+    let attempt = scope.attempt;
+    let mut sizes = attempt.engine.documents(&attempt.run.project).sizes(&params.prefix).await?;
+    for (path, document) in attempt.project.bundle.documents.iter() {
+        if path.starts_with(&params.prefix) && !bundle::is_internal(path) {
+            sizes.insert(path.to_string(), document.bytes.len());
         }
-        Ok(Json::of(&With { content: Content::of(&bytes)?, fields }))
     }
-    let schema = object(&["path"], json!({"path": super::text("From the project's folder")}));
-    Tool {
-        description: "Reads one of the project's documents. Gives content, encoding and, for one that doc_write wrote, version".into(),
-        effect: Effect::Plain,
-        schema,
-        call: handler!(call),
+    let documents = sizes.into_iter().map(|(path, size)| FileInfo { path, size }).collect();
+    Ok(DocListing { documents })
+}
+
+/// Writes a document that later runs can read
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DocWrite {
+    /// Not a file's, and not a definition's
+    #[schemars(with = "String")]
+    path: InnerPath,
+    /// Write only if the document has this version; 0 if there must be none
+    if_version: Option<u64>,
+    #[serde(flatten)]
+    content: Content,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct DocWritten {
+    path: String,
+    /// In bytes.
+    size: usize,
+    version: u64,
+}
+
+pub async fn write(scope: &Scope<'_>, params: DocWrite) -> WorkResult<DocWritten> {
+    let DocWrite { path, if_version, content } = params;
+    let attempt = scope.attempt;
+    require_writable(scope, &path)?;
+    let call = attempt.derived_id(&scope.step).to_string();
+    let condition = if_version.map(|version| Condition {
+        version,
+        write: digest(&[&call, &version.to_string(), &content.content]) as u64,
+    });
+    let bytes = content.bytes()?;
+    let size = bytes.len();
+    let written = attempt.engine.documents(&attempt.run.project).write(&path, bytes, condition).await?;
+    match written {
+        Written::Done { version } => Ok(DocWritten { path: path.to_string(), size, version }),
+        Written::Conflict { version } => {
+            let error =
+                format!("`{path}` has version {version}, and not the one in `ifVersion`; read it again");
+            let output = Json::of(&json!({"error": error, "version": version}));
+            Err(Failure::Work(Verdict::new(Outcome::BusinessError, output)))
+        }
     }
 }
 
-pub fn list() -> Tool {
-    #[derive(Deserialize)]
-    struct Params {
-        #[serde(default)]
-        prefix: String,
+fn require_writable(scope: &Scope, path: &InnerPath) -> WorkResult<()> {
+    let is_among_definitions =
+        path.split_once('/').is_some_and(|(folder, _)| Folder::from_word(folder).is_ok());
+    if is_config(path) || is_among_definitions {
+        return Err(Failure::business(format!(
+            "`{path}` is where definitions stand; use scheduler_create, event_create or hook_create"
+        )));
     }
-    async fn call(scope: &Scope<'_>, Params { prefix }: Params) -> Done {
-        let (attempt, wanted) =
-            (scope.attempt, |path: &InnerPath| path.starts_with(&prefix) && !bundle::is_internal(path));
-        let written = attempt.engine.documents(&attempt.run.project).sizes(&prefix).await?;
-        let files = attempt
-            .project
-            .bundle
-            .documents
-            .iter()
-            .filter(|(path, _)| wanted(path))
-            .map(|(path, document)| (path.to_string(), document.bytes.len()));
-        let sizes: BTreeMap<_, _> = written.into_iter().chain(files).collect();
-        Ok(Json::object([(
-            "documents",
-            sizes.iter().map(|(path, size)| json!({"path": path, "size": size})).collect::<Vec<_>>(),
-        )]))
+    if scope.attempt.project.bundle.documents.contains_key(path) {
+        return Err(Failure::business(format!(
+            "`{path}` comes from a file, and only that file can change it"
+        )));
     }
-    let schema = object(&[], json!({"prefix": super::text("Only paths that start with this")}));
-    Tool {
-        description: "Lists the project's documents".into(),
-        effect: Effect::Plain,
-        schema,
-        call: handler!(call),
-    }
-}
-
-pub fn write() -> Tool {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Params {
-        path: InnerPath,
-        if_version: Option<u64>,
-        #[serde(flatten)]
-        content: Content,
-    }
-    async fn call(scope: &Scope<'_>, Params { path, if_version, content }: Params) -> Done {
-        let attempt = scope.attempt;
-        if is_config(&path)
-            || path.split_once('/').is_some_and(|(folder, _)| Folder::from_word(folder).is_ok())
-        {
-            return Err(Failure::business(format!(
-                "`{path}` is where definitions stand; use scheduler_create, event_create or hook_create"
-            )));
-        } else if attempt.project.bundle.documents.contains_key(&path) {
-            return Err(Failure::business(format!(
-                "`{path}` comes from a file, and only that file can change it"
-            )));
-        }
-        let call = attempt.derived_id(&scope.step).to_string();
-        let condition = if_version.map(|version| Condition {
-            version,
-            write: digest(&[&call, &version.to_string(), &content.content]) as u64,
-        });
-        let bytes = content.bytes()?;
-        let size = bytes.len();
-        match attempt.engine.documents(&attempt.run.project).write(&path, bytes, condition).await? {
-            Written::Done { version } => {
-                Ok(Json::of(&json!({"path": path, "size": size, "version": version})))
-            }
-            Written::Conflict { version } => {
-                let error =
-                    format!("`{path}` has version {version}, and not the one in `ifVersion`; read it again");
-                Err(Failure::Of(Verdict::new(
-                    Outcome::BusinessError,
-                    Json::of(&json!({"error": error, "version": version})),
-                )))
-            }
-        }
-    }
-    let if_version = json!({"type": "integer", "minimum": 0, "description": "Write only if the document has this version; 0 if there must be none"});
-    let schema = Content::schema(
-        &["path"],
-        json!({"path": super::text("Not a file's, and not a definition's"), "ifVersion": if_version}),
-    );
-    Tool {
-        description: "Writes a document that later runs can read".into(),
-        effect: Effect::Plain,
-        schema,
-        call: handler!(call),
-    }
+    Ok(())
 }

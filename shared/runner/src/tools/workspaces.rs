@@ -1,156 +1,191 @@
 //! `workspace_create`, `workspace_list`, `workspace_read`, `workspace_write` and `workspace_delete`.
 
-use oncue_engine::workspace::{self, Kind, Workspace};
-use oncue_model::Json;
+use std::collections::BTreeSet;
+
+use oncue_engine::workspace::{self, Changes, Kind, Workspace};
 use oncue_model::values::name::{InnerPath, Name};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::content::{Content, With};
-use super::{Effect, Tool, handler, object, text};
-use crate::failure::{Done, Failure};
+use super::content::{Content, FileInfo};
+use crate::failure::{Failure, WorkResult};
 use crate::scope::Scope;
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct At<Path, Folder = Name> {
-    dir_name: Folder,
-    path: Path,
-}
-
-fn properties() -> Value {
-    json!({"dirName": text("The workspace's name"), "path": text("Inside the workspace")})
-}
 
 fn open<'a>(scope: &Scope<'a>, name: &Name) -> Workspace<'a> {
     scope.attempt.engine.workspace(&scope.attempt.project, name)
 }
 
+/// Whether `path` is `folder` or something inside it.
 fn is_within(path: &str, folder: &str) -> bool {
     path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
-async fn write_file(scope: &Scope<'_>, workspace: Workspace<'_>, path: InnerPath, content: Content) -> Done {
-    let (bytes, modified) = (content.bytes()?, scope.attempt.engine.now().millis() as u64 / 1000);
-    let reply = Json::of(&json!({"path": path, "size": bytes.len()}));
-    let before =
-        workspace.read(|other| *other == path, false).await?.remove(&path).map(|(entry, _)| entry.kind);
-    let kind = before.filter(|kind| *kind == Kind::Executable).unwrap_or(Kind::File);
-    workspace.write(&[(path, Some(workspace::Content { kind, modified, bytes }))].into(), None).await?;
-    Ok(reply)
+/// Makes a workspace, unless it exists
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkspaceCreate {
+    /// The workspace's name
+    dir_name: Name,
 }
 
-pub fn create() -> Tool {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Params {
-        dir_name: Name,
-    }
-    async fn call(scope: &Scope<'_>, Params { dir_name }: Params) -> Done {
-        Ok(Json::of(&json!({"dirName": dir_name, "created": open(scope, &dir_name).create().await?})))
-    }
-    let schema = object(&["dirName"], json!({"dirName": properties()["dirName"]}));
-    Tool {
-        description: "Makes a workspace, unless it exists".into(),
-        effect: Effect::WritesWorkspace,
-        schema,
-        call: handler!(call),
-    }
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkspaceCreated {
+    dir_name: Name,
+    created: bool,
 }
 
-pub fn list() -> Tool {
-    async fn call(scope: &Scope<'_>, At { dir_name, path }: At<Option<InnerPath>, Option<Name>>) -> Done {
-        let Some(name) = dir_name else {
-            return Ok(Json::object([(
-                "workspaces",
-                scope.attempt.engine.workspaces(&scope.attempt.project).await?,
-            )]));
+pub async fn create(scope: &Scope<'_>, params: WorkspaceCreate) -> WorkResult<WorkspaceCreated> {
+    let created = open(scope, &params.dir_name).create().await?;
+    Ok(WorkspaceCreated { dir_name: params.dir_name, created })
+}
+
+/// Lists a workspace's files, or without dirName the workspaces
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkspaceList {
+    /// The workspace's name
+    dir_name: Option<Name>,
+    /// Inside the workspace
+    #[schemars(with = "Option<String>")]
+    path: Option<InnerPath>,
+}
+
+/// Has `files` for a call with a `dirName`, and `workspaces` for one without.
+#[derive(Serialize, JsonSchema)]
+pub struct WorkspaceListing {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    files: Option<Vec<WorkspaceEntry>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    workspaces: Option<BTreeSet<Name>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct WorkspaceEntry {
+    path: String,
+    /// In bytes.
+    size: usize,
+    kind: FileKind,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+enum FileKind {
+    File,
+    Executable,
+    Link,
+}
+
+pub async fn list(scope: &Scope<'_>, params: WorkspaceList) -> WorkResult<WorkspaceListing> {
+    let Some(name) = params.dir_name else {
+        let workspaces = scope.attempt.engine.workspaces(&scope.attempt.project).await?;
+        return Ok(WorkspaceListing { files: None, workspaces: Some(workspaces) });
+    };
+    let folder = params.path;
+    let entries = open(scope, &name)
+        .read(|path| folder.as_ref().is_none_or(|folder| is_within(path, folder)), false)
+        .await?;
+    let mut files = Vec::new();
+    for (path, (entry, _)) in entries {
+        let kind = match entry.kind {
+            Kind::File => FileKind::File,
+            Kind::Executable => FileKind::Executable,
+            Kind::Link => FileKind::Link,
+            Kind::Folder => continue,
         };
-        let entries = open(scope, &name)
-            .read(|other| path.as_ref().is_none_or(|folder| is_within(other, folder)), false)
-            .await?;
-        let files = entries.iter().filter(|(_, (entry, _))| entry.kind != Kind::Folder);
-        Ok(Json::object([(
-            "files",
-            files
-                .map(|(path, (entry, _))| json!({"path": path, "size": entry.size, "kind": entry.kind}))
-                .collect::<Vec<_>>(),
-        )]))
+        files.push(WorkspaceEntry { path: path.to_string(), size: entry.size, kind });
     }
-    let description = "Lists a workspace's files, or without dirName the workspaces".into();
-    Tool { description, effect: Effect::Plain, schema: object(&[], properties()), call: handler!(call) }
+    Ok(WorkspaceListing { files: Some(files), workspaces: None })
 }
 
-pub fn read() -> Tool {
-    async fn call(scope: &Scope<'_>, At { dir_name, path }: At<InnerPath>) -> Done {
-        let bytes = open(scope, &dir_name)
-            .file(&path)
-            .await?
-            .ok_or_else(|| Failure::business(format!("workspace `{dir_name}` has no file `{path}`")))?;
-        Ok(Json::of(&With { fields: json!({"path": path}), content: Content::of(&bytes)? }))
-    }
-    let description = "Reads a workspace's file. Gives content and encoding".into();
-    Tool {
-        description,
-        effect: Effect::Plain,
-        schema: object(&["dirName", "path"], properties()),
-        call: handler!(call),
-    }
+/// Reads a workspace's file. Gives content and encoding
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkspaceRead {
+    /// The workspace's name
+    dir_name: Name,
+    /// Inside the workspace
+    #[schemars(with = "String")]
+    path: InnerPath,
 }
 
-pub fn write() -> Tool {
-    #[derive(Deserialize)]
-    struct Params {
-        #[serde(flatten)]
-        at: At<InnerPath>,
-        #[serde(flatten)]
-        content: Content,
-    }
-    async fn call(scope: &Scope<'_>, Params { at, content }: Params) -> Done {
-        write_file(scope, open(scope, &at.dir_name), at.path, content).await
-    }
-    let schema = Content::schema(&["dirName", "path"], properties());
-    Tool {
-        description: "Writes a file to a workspace".into(),
-        effect: Effect::WritesWorkspace,
-        schema,
-        call: handler!(call),
-    }
+#[derive(Serialize, JsonSchema)]
+pub struct WorkspaceContent {
+    path: String,
+    #[serde(flatten)]
+    content: Content,
 }
 
-pub fn delete() -> Tool {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Params {
-        dir_name: Name,
-        path: Option<InnerPath>,
-        #[serde(default)]
-        all: bool,
+pub async fn read(scope: &Scope<'_>, params: WorkspaceRead) -> WorkResult<WorkspaceContent> {
+    let WorkspaceRead { dir_name, path } = params;
+    let Some(bytes) = open(scope, &dir_name).file(&path).await? else {
+        return Err(Failure::business(format!("workspace `{dir_name}` has no file `{path}`")));
+    };
+    Ok(WorkspaceContent { path: path.to_string(), content: Content::of(&bytes)? })
+}
+
+/// Writes a file to a workspace
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkspaceWrite {
+    /// The workspace's name
+    dir_name: Name,
+    /// Inside the workspace
+    #[schemars(with = "String")]
+    path: InnerPath,
+    #[serde(flatten)]
+    content: Content,
+}
+
+pub async fn write(scope: &Scope<'_>, params: WorkspaceWrite) -> WorkResult<FileInfo> {
+    let WorkspaceWrite { dir_name, path, content } = params;
+    let workspace = open(scope, &dir_name);
+    let bytes = content.bytes()?;
+    let modified = scope.attempt.engine.now().millis() as u64 / 1000;
+    let written = FileInfo { path: path.to_string(), size: bytes.len() };
+
+    let existing = workspace.read(|other| *other == path, false).await?;
+    let was_executable = existing.get(&path).is_some_and(|(entry, _)| entry.kind == Kind::Executable);
+    let kind = if was_executable { Kind::Executable } else { Kind::File };
+    let changes = Changes::from([(path, Some(workspace::Content { kind, modified, bytes }))]);
+    workspace.write(&changes, None).await?;
+    Ok(written)
+}
+
+/// Deletes a file or folder of a workspace, or with all the whole workspace
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("tsType" = "{ path: string; all?: never } | { all: true; path?: never }"))]
+pub struct WorkspaceDelete {
+    /// The workspace's name
+    dir_name: Name,
+    /// Inside the workspace
+    #[schemars(with = "Option<String>")]
+    path: Option<InnerPath>,
+    /// In place of path
+    #[serde(default)]
+    all: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct WorkspaceDeleted {
+    /// Whether there was anything to delete.
+    deleted: bool,
+}
+
+pub async fn delete(scope: &Scope<'_>, params: WorkspaceDelete) -> WorkResult<WorkspaceDeleted> {
+    // A path that is undefined by mistake must not mean everything.
+    if params.path.is_some() == params.all {
+        return Err(Failure::business("give either `path`, or `all: true` to delete the whole workspace"));
     }
-    async fn call(scope: &Scope<'_>, Params { dir_name, path, all }: Params) -> Done {
-        // A path that is undefined by mistake must not mean everything.
-        if path.is_some() == all {
-            return Err(Failure::business(
-                "give either `path`, or `all: true` to delete the whole workspace",
-            ));
-        }
-        let workspace = open(scope, &dir_name);
-        let Some(folder) = path else {
-            let existed = workspace.exists().await?;
-            workspace.delete().await?;
-            return Ok(Json::object([("deleted", existed)]));
-        };
-        let found = workspace.read(|path| is_within(path, &folder), false).await?;
-        workspace.write(&found.keys().map(|path| (path.clone(), None)).collect(), None).await?;
-        Ok(Json::object([("deleted", !found.is_empty())]))
-    }
-    let description = "Deletes a file or folder of a workspace, or with all the whole workspace".into();
-    let mut properties = properties();
-    properties["all"] = json!({"type": "boolean", "description": "In place of path"});
-    Tool {
-        description,
-        effect: Effect::WritesWorkspace,
-        schema: object(&["dirName"], properties),
-        call: handler!(call),
-    }
+    let workspace = open(scope, &params.dir_name);
+    let Some(folder) = params.path else {
+        let existed = workspace.exists().await?;
+        workspace.delete().await?;
+        return Ok(WorkspaceDeleted { deleted: existed });
+    };
+    let found = workspace.read(|path| is_within(path, &folder), false).await?;
+    let deletions: Changes = found.into_keys().map(|path| (path, None)).collect();
+    workspace.write(&deletions, None).await?;
+    Ok(WorkspaceDeleted { deleted: !deletions.is_empty() })
 }
