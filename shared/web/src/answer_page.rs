@@ -1,4 +1,5 @@
-//! The page behind an inbox item's link. Opening it changes nothing, as chat services open every link they see.
+//! The page behind an inbox item's link. Opening it changes nothing, as chat services open every link
+//! that they see.
 
 use std::sync::Arc;
 
@@ -14,9 +15,10 @@ use oncue_model::values::envelope::Invoker;
 use oncue_model::values::name::Name;
 
 use crate::Routes;
-use crate::api::{Posted, Query, authenticate, read_answer};
+use crate::auth::authenticate;
+use crate::operation::ReceivedBody;
 use crate::problem::{Problem, Reply};
-use crate::request::{Route, bearer_token};
+use crate::request::{Query, Route, bearer_token};
 
 pub fn routes() -> Routes {
     Routes::new().route("/inbox/{id}/link", get(serve).post(serve))
@@ -52,7 +54,10 @@ fn question(question: InboxView) -> Markup {
         @if let Some(assignee) = &question.assigned_to {
             // Enter in a field presses a form's first button, which must not be one that answers.
             button hidden disabled {}
-            label { "This is assigned to " (**assignee) ". Your token: " input type="password" name="token" required; }
+            label {
+                "This is assigned to " (**assignee) ". Your token: "
+                input type="password" name="token" required;
+            }
         }
     };
     html! {
@@ -61,8 +66,12 @@ fn question(question: InboxView) -> Markup {
         @match (question.answer.as_deref(), question.kind) {
             (Some(Answer::Approved(true)), _) => p role="status" { "This has been approved." },
             (Some(Answer::Approved(false)), _) => p role="status" { "This has been rejected." },
-            (Some(Answer::Choice(text) | Answer::Text(text)), _) => p.body role="status" { "This has been answered: " (text) },
-            _ if question.status != "open" => p role="status" { "This has been withdrawn: it timed out, or its run ended." },
+            (Some(Answer::Choice(text) | Answer::Text(text)), _) => p.body role="status" {
+                "This has been answered: " (text)
+            },
+            _ if question.status != "open" => p role="status" {
+                "This has been withdrawn: it timed out, or its run ended."
+            },
             (None, GateKind::Approval) => form method="post" {
                 (token)
                 button name="approved" value="true" { "Approve" }
@@ -81,7 +90,7 @@ fn question(question: InboxView) -> Markup {
     }
 }
 
-/// The link may have been posted where many can see it, so it does not tell who is answering.
+/// The link may have been posted where many can see it, so an assignee has to show a token as well.
 async fn assignee(
     engine: &Engine,
     project: &Name,
@@ -96,31 +105,37 @@ async fn assignee(
     Ok(invoker)
 }
 
-async fn serve(State(engine): State<Arc<Engine>>, route: Route, request: Request) -> Response {
-    let shown: Reply<Markup> = async {
-        let (query, item) =
-            (Query::of(request.uri()), engine.inbox_item(&route.project, route.get("id")?).await?);
-        let mut item = item.ok_or_else(|| Error::NotFound("this question is gone".into()))?;
-        let (expires, signature) = (query.get("expires")?.unwrap_or(0), query.get::<String>("signature")?);
-        let holder = item.holder_of_link(expires, &signature.unwrap_or_default(), engine.now())?;
-        if request.method() == Method::POST {
-            let in_header = bearer_token(request.headers()).map(String::from);
-            let mut posted = Posted::of_form(request).await?;
-            let token = posted.take_text("token").or(in_header);
-            let by = match item.question.assigned_to {
-                Some(_) => assignee(&engine, &route.project, &item, token).await?,
-                None => holder,
-            };
-            engine.answer(&mut item, posted.read(read_answer)?, by).await?;
-        }
-        Ok(question(item.view(&*engine.redactor(&route.project).await?)))
+/// Takes the answer if the request is a POST, and gives the question as it then stands.
+async fn show_or_answer(engine: &Engine, route: &Route, request: Request) -> Reply<Markup> {
+    let query = Query::of(request.uri());
+    let item = engine.inbox_item(&route.project, route.get("id")?).await?;
+    let mut item = item.ok_or_else(|| Error::NotFound("this question is gone".into()))?;
+    let expires = query.get("expires")?.unwrap_or(0);
+    let signature = query.get::<String>("signature")?.unwrap_or_default();
+    let link_holder = item.holder_of_link(expires, &signature, engine.now())?;
+    if request.method() == Method::POST {
+        let header_token = bearer_token(request.headers()).map(String::from);
+        let mut form = ReceivedBody::<Answer>::of_form(request.into_body()).await?;
+        let token = form.take_text("token").or(header_token);
+        let answered_by = match item.question.assigned_to {
+            Some(_) => assignee(engine, &route.project, &item, token).await?,
+            None => link_holder,
+        };
+        engine.answer(&mut item, form.read()?, answered_by).await?;
     }
-    .await;
-    match shown {
+    let redactor = engine.redactor(&route.project).await?;
+    Ok(question(item.view(&redactor)))
+}
+
+async fn serve(State(engine): State<Arc<Engine>>, route: Route, request: Request) -> Response {
+    match show_or_answer(&engine, &route, request).await {
         Ok(content) => page(StatusCode::OK, content),
         Err(problem) => {
-            let content = html! { h1 { "Nothing was answered" } p role="alert" { "The reason: " (problem.detail) "." } };
-            page(StatusCode::from_u16(problem.status).unwrap_or_default(), content)
+            let content = html! {
+                h1 { "Nothing was answered" }
+                p role="alert" { "The reason: " (problem.detail) "." }
+            };
+            page(problem.status_code(), content)
         }
     }
 }

@@ -18,20 +18,26 @@ pub fn routes() -> Routes {
     Routes::new().route("/console/", slash).route("/console", get(file)).route("/console/{file}", get(file))
 }
 
-async fn file(route: Route) -> Reply {
-    let name = Some(route.text("file")).filter(|name| !name.is_empty()).unwrap_or("index.html");
-    let kind = match name.rsplit('.').next() {
+fn content_type(file_name: &str) -> Option<&'static str> {
+    match file_name.rsplit('.').next() {
         Some("html") => Some("text/html; charset=utf-8"),
         Some("css") => Some("text/css; charset=utf-8"),
         Some("js") => Some("text/javascript; charset=utf-8"),
         Some("svg") => Some("image/svg+xml"),
         _ => None,
+    }
+}
+
+async fn file(route: Route) -> Reply {
+    let name = match route.text("file") {
+        "" => "index.html",
+        name => name,
     };
-    let (kind, file) = kind
-        .zip(FILES.get_file(name))
-        .ok_or_else(|| Error::NotFound(format!("the console has no file `{name}`")))?;
+    let missing = || Error::NotFound(format!("the console has no file `{name}`"));
+    let content_type = content_type(name).ok_or_else(missing)?;
+    let file = FILES.get_file(name).ok_or_else(missing)?;
     let headers = [
-        (header::CONTENT_TYPE, kind),
+        (header::CONTENT_TYPE, content_type),
         (header::CONTENT_SECURITY_POLICY, "default-src 'self'; frame-ancestors 'none'; base-uri 'none'"),
         (header::CACHE_CONTROL, "no-cache"),
     ];

@@ -1,90 +1,75 @@
 //! oncue's HTTP routes, as axum routers that both hosts serve: [`intake`] takes webhooks, and
-//! [`api`] serves operators.
+//! [`api()`] serves operators.
 //!
 //! Depends on `oncue-model` and `oncue-engine`, and executes nothing.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | `auth` | Finding the caller behind a token |
+//! | `operation` | What an operation is: a caller, a typed request and a typed reply |
+//! | `api` | The operations, their REST routes and the OpenAPI document. It says how to add one |
+//! | `mcp`, [`socket`] | The same operations over MCP and the WebSocket |
+//! | [`webhook`] | Verifying, admitting and answering deliveries |
+//! | `console`, `answer_page` | The pages for browsers |
+//! | `outgoing` | What holds for every reply, whichever way it leaves |
 
 mod answer_page;
 mod api;
+mod auth;
+mod body_budget;
 mod console;
+mod mcp;
+mod operation;
+mod outgoing;
 mod problem;
 mod request;
+pub mod socket;
 pub mod webhook;
 
 use std::sync::Arc;
 
-use axum::Router;
-use axum::extract::{Request, State};
-use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
-use axum::middleware::{self, Next};
-use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::http::{Method, StatusCode, Uri};
+use axum::response::IntoResponse;
+use axum::routing::{get, post};
+use axum::{Router, middleware};
 use oncue_engine::Engine;
 
 use self::problem::Problem;
-use self::request::Route;
 
 type Routes = Router<Arc<Engine>>;
 
 pub fn intake(engine: Arc<Engine>) -> Router {
-    finish(webhook::routes(), engine)
+    router(webhook::routes(), engine)
 }
 
 pub fn api(engine: Arc<Engine>) -> Router {
-    finish(for_operators(), engine)
+    router(operator_routes(), engine)
 }
 
 /// Both, for a host with one address.
 pub fn all(engine: Arc<Engine>) -> Router {
-    finish(webhook::routes().merge(for_operators()), engine)
+    router(webhook::routes().merge(operator_routes()), engine)
 }
 
-fn for_operators() -> Routes {
-    api::routes().merge(console::routes()).merge(answer_page::routes())
+fn operator_routes() -> Routes {
+    api::routes()
+        .route("/mcp", post(mcp::serve))
+        .route("/ws", get(socket::serve))
+        .merge(console::routes())
+        .merge(answer_page::routes())
 }
 
-fn finish(routes: Routes, engine: Arc<Engine>) -> Router {
-    serve(Router::new().nest("/projects/{project}", routes.clone()).merge(routes), engine)
-}
-
-/// Without the default project's short paths.
-fn of_projects(routes: Routes, engine: Arc<Engine>) -> Router {
-    serve(Router::new().nest("/projects/{project}", routes), engine)
-}
-
-fn serve(routes: Routes, engine: Arc<Engine>) -> Router {
-    routes
-        .route_layer(middleware::from_fn_with_state(engine.clone(), reply_when_durable))
+/// Serves `routes` under each project's prefix, and at the root for the default project.
+fn router(routes: Routes, engine: Arc<Engine>) -> Router {
+    Router::new()
+        .nest("/projects/{project}", routes.clone())
+        .merge(routes)
+        .route_layer(middleware::from_fn_with_state(engine.clone(), outgoing::middleware))
         .route("/healthz", get(health))
         .route("/projects/{project}/healthz", get(health))
         .fallback(no_route)
         .method_not_allowed_fallback(async |method: Method| Problem::method_not_allowed(&method))
         .with_state(engine)
-}
-
-/// No reply tells of anything that a crash could still undo, and no error quotes a secret.
-async fn reply_when_durable(
-    State(engine): State<Arc<Engine>>,
-    route: Route,
-    request: Request,
-    next: Next,
-) -> Response {
-    let mut response = next.run(request).await;
-    let refused = response.extensions_mut().remove::<problem::Refused>();
-    let is_refusal = refused.is_some() && response.status() != StatusCode::CONFLICT;
-    // These can quote data. Strangers get the others too, and must not be able to test guesses by them.
-    let may_quote = [StatusCode::CONFLICT, StatusCode::UNPROCESSABLE_ENTITY].contains(&response.status());
-    if let Some(problem::Refused(problem)) = refused.filter(|_| may_quote) {
-        response = engine
-            .redactor(&route.project)
-            .await
-            .map_or_else(Problem::from, |redactor| problem.redacted(&redactor))
-            .into_response();
-    }
-    if !is_refusal && let Err(error) = engine.ports.store.sync().await {
-        return Problem::from(error).into_response();
-    }
-    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    response
 }
 
 async fn health() -> impl IntoResponse {

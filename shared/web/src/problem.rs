@@ -9,10 +9,6 @@ use serde::Serialize;
 
 pub type Reply<T = Response> = Result<T, Problem>;
 
-/// Marks a response as made from this [`Problem`].
-#[derive(Clone)]
-pub struct Refused(pub Problem);
-
 #[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
 pub struct Problem {
     title: &'static str,
@@ -54,16 +50,20 @@ impl Problem {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "SECRET_MISSING", detail)
     }
 
+    pub fn status_code(&self) -> StatusCode {
+        StatusCode::from_u16(self.status).unwrap_or_default()
+    }
+
     pub fn redacted(mut self, redactor: &Redactor) -> Self {
-        let names = self.issues.iter_mut().flat_map(|issue| {
-            let fields = issue
-                .path
-                .iter_mut()
-                .filter_map(|step| if let Step::Field(name) = step { Some(name) } else { None });
-            fields.chain([&mut issue.message])
-        });
-        for text in names.chain([&mut self.detail]) {
-            *text = redactor.text(text).into_inner();
+        let mask = |text: &mut String| *text = redactor.text(text).into_inner();
+        mask(&mut self.detail);
+        for issue in &mut self.issues {
+            mask(&mut issue.message);
+            for step in &mut issue.path {
+                if let Step::Field(name) = step {
+                    mask(name);
+                }
+            }
         }
         self
     }
@@ -83,9 +83,10 @@ impl From<Error> for Problem {
             Error::NotFound(_) => (StatusCode::NOT_FOUND, "NOT_FOUND"),
             Error::Conflict(_) | Error::LeaseLost => (StatusCode::CONFLICT, "CONFLICT"),
             Error::Unavailable(_) | Error::Unreadable(_) | Error::Crashed(_) => {
-                // The cause names tables and folders, which is nothing for a stranger.
+                // The cause names tables and folders, which callers must not learn.
                 tracing::error!(%error, "a request failed");
-                let detail = "oncue cannot use its storage, or a stored definition, at the moment; its log has the cause. Try again";
+                let detail = "oncue cannot use its storage, or a stored definition, at the moment; \
+                              its log has the cause. Try again";
                 return Self::new(StatusCode::SERVICE_UNAVAILABLE, "UNAVAILABLE", detail);
             }
         };
@@ -95,10 +96,11 @@ impl From<Error> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let status = StatusCode::from_u16(self.status).unwrap_or_default();
+        let status = self.status_code();
         let content_type = [(header::CONTENT_TYPE, "application/problem+json")];
-        let mut response =
-            (status, content_type, axum::Extension(Refused(self.clone())), axum::Json(self)).into_response();
+        // The extension lets `outgoing::middleware` tell a problem from any other reply.
+        let extension = axum::Extension(self.clone());
+        let mut response = (status, content_type, extension, axum::Json(self)).into_response();
         if status == StatusCode::SERVICE_UNAVAILABLE {
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("5"));
         } else if status == StatusCode::UNAUTHORIZED {

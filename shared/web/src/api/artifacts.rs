@@ -1,16 +1,18 @@
 //! A run's files.
 
-use axum::Json;
 use axum::http::header;
 use axum::response::{IntoResponse, Redirect, Response};
+use bytes::Bytes;
 use oncue_engine::files::{self, Artifact};
 use oncue_engine::redactor::Redacted;
+use oncue_model::values::envelope::RunId;
+use oncue_model::values::permission::Permission;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::caller::Call;
-use super::operation::Described;
+use super::runs::OneRun;
+use crate::operation::{Caller, Deferred, Described, Done, request};
 use crate::problem::Reply;
 
 #[derive(Serialize, JsonSchema)]
@@ -18,57 +20,76 @@ pub struct Artifacts {
     artifacts: Vec<Redacted<Artifact>>,
 }
 
-pub async fn list(call: Call) -> Reply<Json<Artifacts>> {
-    let run = call.run("read").await?;
-    let redactor = call.engine.redactor_for(&run).await?;
-    let artifacts =
-        call.engine.artifacts(&run).await?.into_iter().map(|artifact| redactor.artifact(artifact));
-    Ok(Json(Artifacts { artifacts: artifacts.collect() }))
+pub async fn list(caller: Caller, request: OneRun) -> Reply<Done<Artifacts>> {
+    let run = caller.run(request.id, Permission::ReadRuns).await?;
+    let redactor = caller.engine.redactor_for(&run).await?;
+    let artifacts = caller.engine.artifacts(&run).await?;
+    let artifacts = artifacts.into_iter().map(|artifact| redactor.artifact(artifact)).collect();
+    Ok(Done(Artifacts { artifacts }))
+}
+
+request! {
+    pub struct DownloadArtifact {
+        path {
+            id: RunId,
+            artifact: String,
+        }
+        query { link: Deferred<Option<bool>>, }
+    }
+}
+
+pub async fn download(caller: Caller, request: DownloadArtifact) -> Reply<Download> {
+    let run = caller.run(request.id, Permission::ReadRuns).await?;
+    let artifact = caller.engine.artifact(&run, &request.artifact).await?;
+    let artifact = caller.engine.redactor_for(&run).await?.artifact(artifact);
+    let content = caller.engine.download(&run, &artifact).await?;
+    let wants_link = request.link?.unwrap_or(false);
+    Ok(match content {
+        files::Download::Link(url) if wants_link => Download::Link(Link { url: Some(url) }),
+        files::Download::Link(url) => Download::Redirect(url),
+        files::Download::Bytes(_) if wants_link => Download::Link(Link { url: None }),
+        files::Download::Bytes(bytes) => {
+            Download::File { bytes: bytes.into_inner(), disposition: artifact.disposition() }
+        }
+    })
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Link {
+pub struct Link {
     /// Null if the route gives the file itself.
     url: Option<String>,
 }
 
-pub struct Download(Response);
+pub enum Download {
+    File { bytes: Bytes, disposition: String },
+    Redirect(String),
+    Link(Link),
+}
 
 impl IntoResponse for Download {
     fn into_response(self) -> Response {
-        self.0
+        match self {
+            Self::File { bytes, disposition } => {
+                // Anyone may have sent the bytes, so whatever their type, no browser may render them.
+                let headers = [
+                    (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
+                    (header::CONTENT_DISPOSITION, disposition),
+                    (header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'".to_owned()),
+                ];
+                (headers, bytes).into_response()
+            }
+            Self::Redirect(url) => Redirect::temporary(&url).into_response(),
+            Self::Link(link) => Done(link).into_response(),
+        }
     }
 }
 
 impl Described for Download {
     fn responses(schemas: &mut SchemaGenerator) -> Value {
-        let mut responses = Json::<Link>::responses(schemas);
+        let mut responses = Done::<Link>::responses(schemas);
         responses["200"]["content"]["application/octet-stream"] = json!({});
         responses["307"] =
             json!({"description": "The file is too large for a reply, and is at a short-lived link"});
         responses
     }
-}
-
-/// The bytes are a stranger's, so whatever their type, no browser may render them.
-pub async fn download(call: Call) -> Reply<Download> {
-    let run = call.run("read").await?;
-    let artifact = call.engine.artifact(&run, &call.route.get::<String>("artifact")?).await?;
-    let artifact = call.engine.redactor_for(&run).await?.artifact(artifact);
-    let bytes = match (call.engine.download(&run, &artifact).await?, call.query.get("link")?) {
-        (files::Download::Link(url), Some(true)) => {
-            return Ok(Download(Json(Link { url: Some(url) }).into_response()));
-        }
-        (files::Download::Link(url), _) => return Ok(Download(Redirect::temporary(&url).into_response())),
-        (files::Download::Bytes(_), Some(true)) => {
-            return Ok(Download(Json(Link { url: None }).into_response()));
-        }
-        (files::Download::Bytes(bytes), _) => bytes.into_inner(),
-    };
-    let headers = [
-        (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
-        (header::CONTENT_DISPOSITION, artifact.disposition()),
-        (header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'".to_owned()),
-    ];
-    Ok(Download((headers, bytes).into_response()))
 }

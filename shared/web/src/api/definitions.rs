@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use axum::Json;
 use oncue_engine::Error;
 use oncue_engine::refusals::RefusalView;
+use oncue_model::Json;
 use oncue_model::definitions::auth::Provider;
 use oncue_model::definitions::event::Method;
 use oncue_model::definitions::schedule::{CatchUp, Overlap};
@@ -13,12 +13,14 @@ use oncue_model::definitions::workflow::task::TaskType;
 use oncue_model::project::GITHUB_ENDPOINT;
 use oncue_model::values::folder::Folder;
 use oncue_model::values::name::Name;
-use oncue_model::values::target::AgentEngine;
+use oncue_model::values::revision::RevisionId;
+use oncue_model::values::target::{AgentEngine, Target};
 use oncue_model::values::time::Rfc3339;
+use oncue_model::values::trigger_id::TriggerId;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::caller::Call;
+use crate::operation::{Caller, Deferred, Done, request};
 use crate::problem::Reply;
 
 #[derive(Serialize, JsonSchema)]
@@ -36,21 +38,21 @@ struct Agent {
     /// Where callers start it, if it has an `http` trigger.
     url: Option<String>,
     /// Of its payload.
-    schema: Option<oncue_model::Json>,
+    schema: Option<Json>,
 }
 
-pub async fn agents(call: Call) -> Reply<Json<Agents>> {
-    let project = call.readable_project().await?;
+pub async fn agents(caller: Caller, _: ()) -> Reply<Done<Agents>> {
+    let project = caller.readable_project().await?;
     let agents = project.recipes.iter().map(|(name, recipe)| Agent {
         name: name.clone(),
         description: recipe.description.clone(),
         engine: recipe.engine,
         model: recipe.tuning.model.clone().unwrap_or_else(|| "default".into()),
         tools: recipe.tools.iter().map(|tool| tool.name().to_owned()).collect(),
-        url: recipe.http().map(|_| call.engine.url(&project, &format!("/agents/{name}/runs"))),
+        url: recipe.http().map(|_| caller.engine.url(&project, &format!("/agents/{name}/runs"))),
         schema: recipe.http().and_then(|http| http.schema.as_ref()).map(|schema| schema.source.clone()),
     });
-    Ok(Json(Agents { agents: agents.collect() }))
+    Ok(Done(Agents { agents: agents.collect() }))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -64,7 +66,7 @@ struct Workflow {
     description: Option<String>,
     url: String,
     #[schemars(with = "BTreeMap<String, Parameter>")]
-    parameters: oncue_model::Json,
+    parameters: Json,
     start: String,
     states: Vec<State>,
 }
@@ -83,10 +85,16 @@ struct Transition {
     to: String,
 }
 
-pub async fn workflows(call: Call) -> Reply<Json<Workflows>> {
-    let mut project = call.readable_project().await?;
-    if let Some(revision) = call.query.get::<Name>("revision")? {
-        project = call.engine.revision(project.name(), &revision).await?;
+request! {
+    pub struct ListWorkflows {
+        query { revision: Deferred<Option<RevisionId>>, }
+    }
+}
+
+pub async fn workflows(caller: Caller, request: ListWorkflows) -> Reply<Done<Workflows>> {
+    let mut project = caller.readable_project().await?;
+    if let Some(revision) = request.revision? {
+        project = caller.engine.revision(project.name(), &revision).await?;
     }
     let workflows = project.workflows.iter().map(|(name, workflow)| {
         let states = workflow.states.iter().map(|(name, state)| {
@@ -96,15 +104,13 @@ pub async fn workflows(call: Call) -> Reply<Json<Workflows>> {
         Workflow {
             name: name.clone(),
             description: workflow.description.clone(),
-            url: call.engine.url(&project, &format!("/workflows/{name}/start")),
-            parameters: oncue_model::Json::object(
-                workflow.parameters.0.iter().map(|(name, own)| (name, own)),
-            ),
+            url: caller.engine.url(&project, &format!("/workflows/{name}/start")),
+            parameters: Json::object(workflow.parameters.0.iter().map(|(name, parameter)| (name, parameter))),
             start: workflow.start.clone(),
             states: states.collect(),
         }
     });
-    Ok(Json(Workflows { workflows: workflows.collect() }))
+    Ok(Done(Workflows { workflows: workflows.collect() }))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -118,28 +124,42 @@ pub struct Schedules {
 #[serde(rename_all = "camelCase")]
 struct Schedule {
     name: Name,
-    trigger: String,
+    #[schemars(with = "String")]
+    trigger: TriggerId,
     description: Option<String>,
     enabled: bool,
     /// In words.
     timetable: String,
     overlap: Overlap,
     catch_up: CatchUp,
-    target: String,
+    #[schemars(with = "String")]
+    target: Target,
     next: Option<Rfc3339>,
     last_success: Option<Rfc3339>,
 }
 
-pub async fn schedules(call: Call) -> Reply<Json<Schedules>> {
-    let (project, now) = (call.readable_project().await?, call.engine.now());
-    let after = call.query.get::<Name>("cursor")?;
-    let page = call.engine.run_time_definitions(&project, Folder::Schedules, after.as_ref()).await?;
-    let written = page.items.iter().filter_map(|own| Some((&own.name, own.definition.schedule()?)));
-    let all: BTreeMap<_, _> = project.schedules.iter().filter(|_| after.is_none()).chain(written).collect();
-    let successes = call.engine.last_successes(project.name(), all.keys().copied().collect()).await?;
+request! {
+    pub struct ListDefinitions {
+        query { cursor: Deferred<Option<Name>>, }
+    }
+}
+
+pub async fn schedules(caller: Caller, request: ListDefinitions) -> Reply<Done<Schedules>> {
+    let project = caller.readable_project().await?;
+    let now = caller.engine.now();
+    let after = request.cursor?;
+    let page = caller.engine.run_time_definitions(&project, Folder::Schedules, after.as_ref()).await?;
+    // The definitions from files are all on the first page.
+    let mut all: BTreeMap<_, _> = project.schedules.iter().filter(|_| after.is_none()).collect();
+    for run_time in &page.items {
+        if let Some(schedule) = run_time.definition.schedule() {
+            all.insert(&run_time.name, schedule);
+        }
+    }
+    let successes = caller.engine.last_successes(project.name(), all.keys().copied().collect()).await?;
     let schedules = all.into_iter().map(|(name, schedule)| Schedule {
         name: name.clone(),
-        trigger: schedule.trigger_name(name),
+        trigger: schedule.trigger_id(name),
         description: schedule.trigger.description.clone(),
         enabled: schedule.trigger.enabled,
         timetable: schedule.in_words(),
@@ -149,7 +169,7 @@ pub async fn schedules(call: Call) -> Reply<Json<Schedules>> {
         next: schedule.next(now).map(Rfc3339),
         last_success: successes.get(&**name).copied().map(Rfc3339),
     });
-    Ok(Json(Schedules { schedules: schedules.collect(), cursor: page.next }))
+    Ok(Done(Schedules { schedules: schedules.collect(), cursor: page.next }))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -162,7 +182,8 @@ pub struct Triggers {
 #[derive(Serialize, JsonSchema)]
 struct Trigger {
     name: String,
-    trigger: String,
+    #[schemars(with = "String")]
+    trigger: TriggerId,
     description: Option<String>,
     enabled: bool,
     target: String,
@@ -177,45 +198,51 @@ enum TriggerKind {
     Hook { on: Vec<String> },
 }
 
-pub async fn triggers(call: Call) -> Reply<Json<Triggers>> {
-    let project = call.readable_project().await?;
-    let after = call.query.get::<Name>("cursor")?;
-    let events = call.engine.run_time_definitions(&project, Folder::Events, after.as_ref()).await?;
-    let hooks = call.engine.run_time_definitions(&project, Folder::Hooks, after.as_ref()).await?;
-    // One cursor serves both, so the page ends where the shorter reach does.
+pub async fn triggers(caller: Caller, request: ListDefinitions) -> Reply<Done<Triggers>> {
+    let project = caller.readable_project().await?;
+    let after = request.cursor?;
+    let events = caller.engine.run_time_definitions(&project, Folder::Events, after.as_ref()).await?;
+    let hooks = caller.engine.run_time_definitions(&project, Folder::Hooks, after.as_ref()).await?;
+    // One cursor serves both lists, so the page ends at the earlier of their two ends.
     let cursor = events.next.iter().chain(&hooks.next).min().cloned();
-    let written = || {
-        events
-            .items
-            .iter()
-            .chain(&hooks.items)
-            .filter(|own| cursor.as_deref().is_none_or(|last| *own.name <= *last))
-    };
-    let endpoints =
-        project.endpoints().filter(|_| after.is_none()).chain(written().filter_map(|own| own.endpoint()));
-    let webhooks = endpoints.map(|endpoint| {
-        let (event, url) = (endpoint.event, call.engine.url(&project, &endpoint.path));
-        Trigger {
+    let is_on_page = |name: &str| cursor.as_deref().is_none_or(|last| name <= last);
+    // The definitions from files are all on the first page.
+    let is_first_page = after.is_none();
+
+    let file_endpoints = project.endpoints().filter(|_| is_first_page);
+    let run_time_events = events.items.iter().filter(|event| is_on_page(&event.name));
+    let run_time_endpoints = run_time_events.filter_map(|event| event.endpoint());
+    let mut triggers = Vec::new();
+    for endpoint in file_endpoints.chain(run_time_endpoints) {
+        let event = endpoint.event;
+        let url = caller.engine.url(&project, &endpoint.path);
+        triggers.push(Trigger {
             name: endpoint.name,
             trigger: endpoint.trigger,
             description: event.description.clone(),
             enabled: event.enabled,
             target: event.target(),
             kind: TriggerKind::Webhook { url, methods: event.methods.clone(), provider: event.auth.provider },
-        }
-    });
-    let written_hooks = written().filter_map(|own| Some((&own.name, own.definition.hook()?)));
-    let hooks =
-        project.hooks.iter().filter(|_| after.is_none()).chain(written_hooks).map(|(name, hook)| Trigger {
+        });
+    }
+
+    let file_hooks = project.hooks.iter().filter(|_| is_first_page);
+    let run_time_hooks = hooks
+        .items
+        .iter()
+        .filter(|hook| is_on_page(&hook.name))
+        .filter_map(|hook| Some((&hook.name, hook.definition.hook()?)));
+    for (name, hook) in file_hooks.chain(run_time_hooks) {
+        triggers.push(Trigger {
             name: name.to_string(),
-            trigger: format!("hook:{name}"),
+            trigger: TriggerId::Hook(name.clone()),
             description: hook.trigger.description.clone(),
             enabled: hook.trigger.enabled,
-            target: hook.trigger.target(),
+            target: hook.trigger.target().to_string(),
             kind: TriggerKind::Hook { on: hook.on.clone() },
         });
-    let triggers = webhooks.chain(hooks).collect();
-    Ok(Json(Triggers { triggers, cursor }))
+    }
+    Ok(Done(Triggers { triggers, cursor }))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -223,11 +250,19 @@ pub struct Refusals {
     refusals: Vec<RefusalView>,
 }
 
-pub async fn refusals(call: Call) -> Reply<Json<Refusals>> {
-    let (project, name) = (call.readable_project().await?, call.route.get::<String>("name")?);
-    let is_of_a_file = name == GITHUB_ENDPOINT || project.endpoints().any(|endpoint| endpoint.name == name);
-    if !is_of_a_file && call.engine.run_time_definition(&project, Folder::Events, &name).await?.is_none() {
+request! {
+    pub struct ListRefusals {
+        path { name: String, }
+    }
+}
+
+pub async fn refusals(caller: Caller, request: ListRefusals) -> Reply<Done<Refusals>> {
+    let project = caller.readable_project().await?;
+    let name = request.name;
+    let is_from_a_file = name == GITHUB_ENDPOINT || project.endpoints().any(|endpoint| endpoint.name == name);
+    if !is_from_a_file && caller.engine.run_time_definition(&project, Folder::Events, &name).await?.is_none()
+    {
         return Err(Error::NotFound(format!("there is no webhook `{name}`")).into());
     }
-    Ok(Json(Refusals { refusals: call.engine.refusals(project.name(), &name).await? }))
+    Ok(Done(Refusals { refusals: caller.engine.refusals(project.name(), &name).await? }))
 }

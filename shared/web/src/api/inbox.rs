@@ -1,62 +1,84 @@
-//! The inbox.
+//! Listing and answering the questions that runs wait on.
 
-use axum::Json;
-use axum::extract::Request;
 use oncue_engine::Error;
 use oncue_engine::inbox::{Answer, InboxView};
 use oncue_model::parse::problem::Code;
 use oncue_model::parse::reader::Fields;
+use oncue_model::values::envelope::RunId;
 use serde::Serialize;
 
-use super::caller::Call;
-use super::posted::Posted;
+use crate::operation::{
+    BodyFields, Caller, Deferred, Done, Field, PageCursor, PageSize, Trimmed, body_fields, request,
+};
 use crate::problem::Reply;
+
+request! {
+    pub struct ListQuestions {
+        query {
+            run: Deferred<Option<RunId>>,
+            limit: PageSize,
+            cursor: PageCursor,
+        }
+    }
+}
 
 #[derive(Serialize, schemars::JsonSchema)]
 pub struct Items {
-    items: Vec<InboxView>,
+    pub items: Vec<InboxView>,
     cursor: Option<String>,
 }
 
 /// The open items that the caller may answer.
-pub async fn list(call: Call) -> Reply<Json<Items>> {
-    let (limit, cursor) = call.query.page()?;
-    let project = call.project().await?;
-    let page = call.engine.inbox(project.name(), call.query.get("run")?, limit, cursor.as_deref()).await?;
-    let redactor = call.redactor().await?;
-    let items = page.items.iter().filter(|item| item.require_to_answer(&call.invoker).is_ok());
-    Ok(Json(Items {
-        items: items.map(|item| call.engine.view_with_link(&project, item, &redactor)).collect(),
-        cursor: page.next,
-    }))
+pub async fn list(caller: Caller, request: ListQuestions) -> Reply<Done<Items>> {
+    let project = caller.project().await?;
+    let cursor = request.cursor.0.as_deref();
+    let page = caller.engine.inbox(project.name(), request.run?, request.limit.0, cursor).await?;
+    let redactor = caller.redactor().await?;
+    let answerable = page.items.iter().filter(|item| item.require_to_answer(&caller.invoker).is_ok());
+    let items = answerable.map(|item| caller.engine.view_with_link(&project, item, &redactor)).collect();
+    Ok(Done(Items { items, cursor: page.next }))
 }
 
-pub fn read_answer(fields: &mut Fields) -> Option<Answer> {
-    let text = fields.get("text").and_then(|node| node.any_text());
-    let given = [
-        fields.flag("approved").map(Answer::Approved),
-        fields.text("choice").map(Answer::Choice),
-        text.map(Answer::Text),
-    ];
-    let (mut given, remedy) =
-        (given.into_iter().flatten(), "Give exactly one of `approved`, `choice` and `text`");
-    match (given.next(), given.next()) {
-        (Some(answer), None) => Some(answer),
-        (None, _) => fields.node.reject(Code::NoneSet, "there is no answer", remedy),
-        _ => fields.node.reject(Code::MultipleSet, "there is more than one answer", remedy),
+request! {
+    pub struct AnswerQuestion {
+        path { id: RunId, }
+        body: Answer,
     }
 }
 
-pub async fn answer(call: Call, request: Request) -> Reply<Json<InboxView>> {
-    let id = call.route.get("id")?;
-    let mut item = call
-        .engine
-        .inbox_item(&call.route.project, id)
-        .await?
-        .ok_or_else(|| Error::NotFound(format!("the inbox has no item {id}")))?;
-    item.require_to_answer(&call.invoker).map_err(Error::Forbidden)?;
-    call.engine
-        .answer(&mut item, Posted::of(request).await?.read(read_answer)?, call.invoker.clone())
-        .await?;
-    Ok(Json(item.view(&*call.redactor().await?)))
+body_fields! {
+    struct AnswerFields {
+        text: Option<String> = "text",
+        approved: Option<bool> = "approved",
+        choice: Option<Trimmed> = "choice",
+    }
+}
+
+impl BodyFields for Answer {
+    fn fields() -> Vec<Field> {
+        AnswerFields::fields()
+    }
+
+    fn read(fields: &mut Fields) -> Option<Self> {
+        let AnswerFields { text, approved, choice } = AnswerFields::read(fields)?;
+        let remedy = "Give exactly one of `approved`, `choice` and `text`";
+        match (approved, choice, text) {
+            (Some(approved), None, None) => Some(Self::Approved(approved)),
+            (None, Some(choice), None) => Some(Self::Choice(choice.0)),
+            (None, None, Some(text)) => Some(Self::Text(text)),
+            (None, None, None) => fields.node.reject(Code::NoneSet, "there is no answer", remedy),
+            _ => fields.node.reject(Code::MultipleSet, "there is more than one answer", remedy),
+        }
+    }
+}
+
+pub async fn answer(caller: Caller, request: AnswerQuestion) -> Reply<Done<InboxView>> {
+    let id = request.id;
+    let item = caller.engine.inbox_item(&caller.project_name, id).await?;
+    let mut item = item.ok_or_else(|| Error::NotFound(format!("the inbox has no item {id}")))?;
+    item.require_to_answer(&caller.invoker).map_err(Error::Forbidden)?;
+    let body = request.body.receive().await?;
+    caller.engine.answer(&mut item, body.read()?, caller.invoker.clone()).await?;
+    let redactor = caller.redactor().await?;
+    Ok(Done(item.view(&redactor)))
 }

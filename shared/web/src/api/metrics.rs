@@ -1,16 +1,14 @@
 //! `/metrics`, in Prometheus's text format.
 
-use std::fmt::Write;
-
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use oncue_engine::metrics::Counted;
 use oncue_model::Word;
+use oncue_model::values::name::Name;
 use oncue_model::values::outcome::Outcome;
 use serde_json::{Value, json};
 
-use super::caller::Call;
-use super::operation::Described;
+use crate::operation::{Caller, Described};
 use crate::problem::Reply;
 
 pub struct Exposition(String);
@@ -27,51 +25,67 @@ impl Described for Exposition {
     }
 }
 
-pub async fn get(call: Call) -> Reply<Exposition> {
-    let engine = &call.engine;
-    let revision = call.readable_project().await?;
-    let project = revision.name().clone();
-    let (mut runs, mut refusals) = (Vec::new(), Vec::new());
+/// One metric of a project, with the lines that it has so far.
+struct Metric {
+    name: &'static str,
+    project: Name,
+    text: String,
+}
+
+impl Metric {
+    fn new(project: &Name, name: &'static str, kind: &str, help: &str) -> Self {
+        let text = format!("# HELP oncue_{name} {help}.\n# TYPE oncue_{name} {kind}\n");
+        Self { name, project: project.clone(), text }
+    }
+
+    /// Each of `labels` starts with a comma, as they follow the project's label.
+    fn add_sample(&mut self, labels: &str, value: f64) {
+        let line = format!("oncue_{}{{project=\"{}\"{labels}}} {value}\n", self.name, self.project);
+        self.text.push_str(&line);
+    }
+}
+
+pub async fn get(caller: Caller, _: ()) -> Reply<Exposition> {
+    let engine = &caller.engine;
+    let revision = caller.readable_project().await?;
+    let project = revision.name();
+
+    let help = "Runs that have ended since the process started";
+    let mut runs = Metric::new(project, "runs_total", "counter", help);
+    let help = "Deliveries that were refused since the process started";
+    let mut refusals = Metric::new(project, "refusals_total", "counter", help);
     let mut counts = engine.metrics.so_far().counts;
-    // A series that begins at 1 shows no increase.
+    // Each outcome starts at 0, because Prometheus sees no increase in a series whose first value is 1.
     for outcome in Outcome::ALL {
         counts.entry((project.clone(), Counted::Run(outcome.status(), Some(*outcome)))).or_default();
     }
-    for ((_, what), count) in counts.into_iter().filter(|((of, _), _)| *of == project) {
-        match what {
+    for ((counted_project, counted), count) in counts {
+        if counted_project != *project {
+            continue;
+        }
+        match counted {
             Counted::Run(status, outcome) => {
-                runs.push((
-                    format!(r#",status="{status}",outcome="{}""#, outcome.map_or("", Word::word)),
-                    count as f64,
-                ));
+                let outcome = outcome.map_or("", Word::word);
+                runs.add_sample(&format!(r#",status="{status}",outcome="{outcome}""#), count as f64);
             }
             Counted::Refusal(webhook, status) => {
-                refusals.push((format!(r#",webhook={webhook:?},status="{status}""#), count as f64))
+                refusals.add_sample(&format!(r#",webhook={webhook:?},status="{status}""#), count as f64);
             }
             Counted::ScheduleSuccess(_) => {}
         }
     }
-    let age = engine.longest_wait(&project).await?.map(|age| (String::new(), age.as_secs_f64()));
-    let successes = engine.last_successes(&project, revision.schedules.keys().collect()).await?.into_iter();
-    let successes =
-        successes.map(|(name, at)| (format!(r#",schedule="{name}""#), at.millis() as f64 / 1000.0)).collect();
 
-    let mut text = String::new();
-    for (name, kind, help, samples) in [
-        ("runs_total", "counter", "Runs that have ended since the process started", runs),
-        ("refusals_total", "counter", "Deliveries that were refused since the process started", refusals),
-        ("oldest_queued_seconds", "gauge", "The age of the oldest queued run", Vec::from_iter(age)),
-        (
-            "schedule_last_success_timestamp_seconds",
-            "gauge",
-            "When a run of the schedule last completed",
-            successes,
-        ),
-    ] {
-        writeln!(text, "# HELP oncue_{name} {help}.\n# TYPE oncue_{name} {kind}").ok();
-        for (labels, value) in samples {
-            writeln!(text, r#"oncue_{name}{{project="{project}"{labels}}} {value}"#).ok();
-        }
+    let help = "The age of the oldest queued run";
+    let mut oldest_queued = Metric::new(project, "oldest_queued_seconds", "gauge", help);
+    if let Some(age) = engine.longest_wait(project).await? {
+        oldest_queued.add_sample("", age.as_secs_f64());
     }
-    Ok(Exposition(text))
+
+    let help = "When a run of the schedule last completed";
+    let mut successes = Metric::new(project, "schedule_last_success_timestamp_seconds", "gauge", help);
+    for (schedule, at) in engine.last_successes(project, revision.schedules.keys().collect()).await? {
+        successes.add_sample(&format!(r#",schedule="{schedule}""#), at.millis() as f64 / 1000.0);
+    }
+
+    Ok(Exposition([runs.text, refusals.text, oldest_queued.text, successes.text].concat()))
 }

@@ -1,76 +1,85 @@
-//! The routes behind a token.
+//! The operations behind a token, and their REST routes.
+//!
+//! To add one:
+//!
+//! 1. In the file of its subject, declare what it takes with `request!`, and write an
+//!    `async fn(Caller, TheRequest) -> Reply<Done<TheReply>>`. It checks the caller's permission itself.
+//! 2. Add a line to [`rest_routes`]. The router and the OpenAPI document are both made from that list.
+//! 3. To offer it over MCP or the WebSocket too, add it to `mcp.rs` or `socket.rs`.
 
-mod agents;
+pub mod agents;
 mod artifacts;
-mod caller;
 mod definitions;
-mod inbox;
-mod inner;
-mod mcp;
+pub mod inbox;
 mod metrics;
-mod oidc;
 mod openapi;
-mod operation;
-mod posted;
 mod project;
-mod query;
-mod runs;
+mod replay;
+pub mod runs;
 mod schedules;
-mod socket;
-mod starts;
-mod tokens;
+mod start_body;
+pub mod starts;
 
-use axum::Extension;
 use axum::http::Method;
-pub use inbox::read_answer;
-pub use posted::Posted;
-pub use query::Query;
-pub use tokens::authenticate;
 
-use self::operation::{Operation, get, plain, post};
-use self::query::Known;
 use crate::Routes;
+use crate::operation::RestRoute;
 
-/// The router and the OpenAPI document are both made from this.
 #[rustfmt::skip]
-fn operations() -> Vec<Operation> {
+fn rest_routes() -> Vec<RestRoute> {
     vec![
-        post("/agents/{name}/runs", "Start an agent", agents::run).starting(&[]),
-        post("/processes", "Start a recipe action", agents::process).starting(agents::ACTION_FIELDS),
-        post("/workflows/{name}/start", "Start a workflow", starts::workflow).starting(&["params"]),
-        post("/scripts/run", "Start a script", starts::script).starting(&["path", "dirName", "params", "timeoutSeconds"]),
-        post("/schedules/{name}/fire", "Start a schedule now", schedules::fire).starting(&[]),
-        post("/schedules/{name}/backfill", "Start the ticks that never ran", schedules::backfill).taking(&["from", "to"]),
-        get("/runs", "List runs, newest first", runs::list).asking(runs::FILTERS),
-        get("/runs/{id}", "Get a run", runs::get).asking(&["wait"]),
-        get("/runs/{id}/events", "Read a run's log", runs::events).asking(&["after", "wait"]),
-        get("/runs/{id}/conversation", "Read an agent's messages", agents::conversation),
-        get("/runs/{id}/artifacts", "List a run's files", artifacts::list),
-        get("/runs/{id}/artifacts/{artifact}", "Download a file", artifacts::download).asking(&["link"]),
-        plain(Method::POST, "/runs/{id}/cancel", "Cancel a run", runs::cancel),
-        post("/runs/{id}/replay", "Start a run again", starts::replay).taking(&["fromFailed", "force"]),
-        get("/inbox", "List the open questions", inbox::list).asking(&["run", "limit", "cursor"]),
-        post("/inbox/{id}/answer", "Answer a question", inbox::answer).taking(&["approved", "choice", "text"]),
-        get("/agents", "List agents", definitions::agents),
-        get("/workflows", "List workflows", definitions::workflows).asking(&["revision"]),
-        get("/schedules", "List schedules", definitions::schedules).asking(&["cursor"]),
-        get("/triggers", "List webhooks and hooks", definitions::triggers).asking(&["cursor"]),
-        get("/triggers/{name}/refusals", "List a webhook's latest refusals", definitions::refusals),
-        get("/project", "Get the live revision", project::get),
-        plain(Method::POST, "/project/rollback", "Go back to the revision before", project::roll_back),
-        plain(Method::DELETE, "/project", "Delete the project and all its data", project::destroy),
-        get("/metrics", "Read metrics in Prometheus's format", metrics::get),
-        get("/openapi.json", "Get this document", openapi::get),
+        RestRoute::new(Method::POST, "/agents/{name}/runs", "Start an agent", agents::start),
+        RestRoute::new(Method::POST, "/processes", "Start a recipe action", agents::start_process),
+        RestRoute::new(Method::POST, "/workflows/{name}/start", "Start a workflow", starts::workflow),
+        RestRoute::new(Method::POST, "/scripts/run", "Start a script", starts::script),
+        RestRoute::new(Method::POST, "/schedules/{name}/fire", "Start a schedule now", schedules::fire),
+        RestRoute::new(Method::POST, "/schedules/{name}/backfill", "Start the ticks that never ran",
+            schedules::backfill),
+        RestRoute::new(Method::GET, "/runs", "List runs, newest first", runs::list),
+        RestRoute::new(Method::GET, "/runs/{id}", "Get a run", runs::get),
+        RestRoute::new(Method::GET, "/runs/{id}/events", "Read a run's log", runs::events),
+        RestRoute::new(Method::GET, "/runs/{id}/conversation", "Read an agent's messages",
+            agents::conversation),
+        RestRoute::new(Method::GET, "/runs/{id}/artifacts", "List a run's files", artifacts::list),
+        RestRoute::new(Method::GET, "/runs/{id}/artifacts/{artifact}", "Download a file",
+            artifacts::download),
+        RestRoute::new(Method::POST, "/runs/{id}/cancel", "Cancel a run", runs::cancel),
+        RestRoute::new(Method::POST, "/runs/{id}/replay", "Start a run again", replay::replay),
+        RestRoute::new(Method::GET, "/inbox", "List the open questions", inbox::list),
+        RestRoute::new(Method::POST, "/inbox/{id}/answer", "Answer a question", inbox::answer),
+        RestRoute::new(Method::GET, "/agents", "List agents", definitions::agents),
+        RestRoute::new(Method::GET, "/workflows", "List workflows", definitions::workflows),
+        RestRoute::new(Method::GET, "/schedules", "List schedules", definitions::schedules),
+        RestRoute::new(Method::GET, "/triggers", "List webhooks and hooks", definitions::triggers),
+        RestRoute::new(Method::GET, "/triggers/{name}/refusals", "List a webhook's latest refusals",
+            definitions::refusals),
+        RestRoute::new(Method::GET, "/project", "Get the live revision", project::get),
+        RestRoute::new(Method::POST, "/project/rollback", "Go back to the revision before",
+            project::roll_back),
+        RestRoute::new(Method::DELETE, "/project", "Delete the project and all its data", project::destroy),
+        RestRoute::new(Method::GET, "/metrics", "Read metrics in Prometheus's format", metrics::get),
+        RestRoute::new(Method::GET, "/openapi.json", "Get this document", openapi::get),
     ]
 }
 
-fn rest() -> Routes {
-    operations().into_iter().fold(Routes::new(), |routes, operation| {
-        routes.route(operation.path, operation.handler.layer(Extension(Known(operation.query))))
-    })
+pub fn routes() -> Routes {
+    rest_routes().into_iter().fold(Routes::new(), |routes, route| routes.route(route.path, route.handler))
 }
 
-/// MCP and the WebSocket have protocols of their own, which OpenAPI does not describe.
-pub fn routes() -> Routes {
-    rest().route("/mcp", axum::routing::post(mcp::serve)).route("/ws", axum::routing::get(socket::serve))
+#[cfg(test)]
+mod tests {
+    use super::rest_routes;
+    use crate::operation::Place;
+
+    #[test]
+    fn each_path_has_the_parameters_that_its_request_declares() {
+        for route in rest_routes() {
+            let segments = route.path.split('/');
+            let in_path: Vec<_> =
+                segments.filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')).collect();
+            let fields = route.fields.iter().filter(|field| field.place == Place::Path);
+            let declared: Vec<_> = fields.map(|field| field.name).collect();
+            assert_eq!(in_path, declared, "{}", route.path);
+        }
+    }
 }

@@ -1,11 +1,11 @@
 //! The project as a whole: its revision, going back, and deleting it.
 
-use axum::Json;
 use oncue_engine::release::{Pointer, no_project};
 use oncue_model::values::name::Name;
+use oncue_model::values::permission::Permission;
+use oncue_model::values::revision::RevisionId;
 
-use super::caller::Call;
-use super::operation::Accepted;
+use crate::operation::{Accepted, Caller, Done};
 use crate::problem::Reply;
 
 oncue_model::words! {
@@ -20,37 +20,37 @@ oncue_model::words! {
 pub struct ProjectView {
     project: Name,
     status: ProjectStatus,
-    revision: String,
+    revision: RevisionId,
     /// Those that a rollback goes back through, newest first.
-    earlier: Vec<String>,
+    earlier: Vec<RevisionId>,
 }
 
-fn shown(call: &Call, pointer: Pointer) -> ProjectView {
-    let status = match pointer {
-        Pointer { destroying: true, .. } => ProjectStatus::Destroying,
-        Pointer { due: Some(_), .. } => ProjectStatus::Reconciling,
-        _ => ProjectStatus::Live,
-    };
-    ProjectView {
-        project: call.route.project.clone(),
-        status,
-        revision: pointer.revision,
-        earlier: pointer.earlier,
+impl ProjectView {
+    fn new(project: Name, pointer: Pointer) -> Self {
+        let status = match pointer {
+            Pointer { destroying: true, .. } => ProjectStatus::Destroying,
+            Pointer { due: Some(_), .. } => ProjectStatus::Reconciling,
+            _ => ProjectStatus::Live,
+        };
+        Self { project, status, revision: pointer.revision, earlier: pointer.earlier }
     }
 }
 
-pub async fn get(call: Call) -> Reply<Json<ProjectView>> {
-    call.require(&["project", "read"])?;
-    let pointer = call.engine.pointer(&call.route.project).await?;
-    Ok(Json(shown(&call, pointer.ok_or_else(|| no_project(&call.route.project))?.value)))
+pub async fn get(caller: Caller, _: ()) -> Reply<Done<ProjectView>> {
+    caller.require(&Permission::ReadProject)?;
+    let pointer = caller.engine.pointer(&caller.project_name).await?;
+    let pointer = pointer.ok_or_else(|| no_project(&caller.project_name))?;
+    Ok(Done(ProjectView::new(caller.project_name, pointer.value)))
 }
 
-pub async fn roll_back(call: Call) -> Reply<Accepted<ProjectView>> {
-    call.require_admin()?;
-    Ok(Accepted(shown(&call, call.engine.roll_back(&call.route.project).await?)))
+pub async fn roll_back(caller: Caller, _: ()) -> Reply<Accepted<ProjectView>> {
+    caller.require_admin()?;
+    let pointer = caller.engine.roll_back(&caller.project_name).await?;
+    Ok(Accepted(ProjectView::new(caller.project_name, pointer)))
 }
 
-pub async fn destroy(call: Call) -> Reply<Accepted<ProjectView>> {
-    call.require_admin()?;
-    Ok(Accepted(shown(&call, call.engine.destroy(&call.route.project).await?)))
+pub async fn destroy(caller: Caller, _: ()) -> Reply<Accepted<ProjectView>> {
+    caller.require_admin()?;
+    let pointer = caller.engine.destroy(&caller.project_name).await?;
+    Ok(Accepted(ProjectView::new(caller.project_name, pointer)))
 }

@@ -1,75 +1,122 @@
 //! Reading and cancelling runs.
 
-use axum::Json;
 use oncue_engine::listing::RunFilter;
 use oncue_engine::log::{Cursor, EventView};
 use oncue_engine::run::Run;
 use oncue_engine::view::RunView;
+use oncue_model::Time;
+use oncue_model::values::envelope::RunId;
+use oncue_model::values::outcome::Status;
+use oncue_model::values::permission::Permission;
+use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::caller::Call;
+use crate::operation::{Caller, Done, PageCursor, PageSize, Wait, request};
 use crate::problem::Reply;
 
-pub const FILTERS: &[&str] =
-    &["status", "target", "trigger", "parent", "key", "since", "until", "limit", "cursor"];
+request! {
+    pub struct ListRuns {
+        query {
+            status: Option<Status>,
+            target: Option<String>,
+            trigger: Option<String>,
+            parent: Option<RunId>,
+            key: Option<String>,
+            since: Option<Time>,
+            until: Option<Time>,
+            limit: PageSize,
+            cursor: PageCursor,
+        }
+    }
+}
 
-#[derive(Serialize, schemars::JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 pub struct Runs {
     runs: Vec<RunView>,
     cursor: Option<String>,
 }
 
-pub async fn list(call: Call) -> Reply<Json<Runs>> {
-    let query = &call.query;
+pub async fn list(caller: Caller, request: ListRuns) -> Reply<Done<Runs>> {
+    let sees_only_own_runs = !caller.invoker.may(&Permission::ReadRuns);
     let filter = RunFilter {
-        status: query.get("status")?,
-        target: query.get("target")?,
-        trigger: query.get("trigger")?,
-        parent: query.get("parent")?,
-        key: query.get("key")?,
-        invoker: Some(call.invoker.clone()).filter(|invoker| !invoker.may(&["run", "read"])),
+        status: request.status,
+        target: request.target,
+        trigger: request.trigger,
+        parent: request.parent,
+        key: request.key,
+        invoker: sees_only_own_runs.then(|| caller.invoker.clone()),
         only_backlog: false,
-        since: query.get("since")?,
-        until: query.get("until")?,
+        since: request.since,
+        until: request.until,
     };
-    let (limit, cursor) = query.page()?;
-    let page = call.engine.list_runs(call.project().await?.name(), &filter, limit, cursor.as_deref()).await?;
-    let redactor = call.redactor().await?;
-    Ok(Json(Runs { runs: page.items.iter().map(|run| run.summary(&redactor)).collect(), cursor: page.next }))
+    let project = caller.project().await?;
+    let cursor = request.cursor.0.as_deref();
+    let page = caller.engine.list_runs(project.name(), &filter, request.limit.0, cursor).await?;
+    let redactor = caller.redactor().await?;
+    let runs = page.items.iter().map(|run| run.summary(&redactor)).collect();
+    Ok(Done(Runs { runs, cursor: page.next }))
 }
 
-/// The run that the path names, once `ready` holds or the request's `wait` is over.
-async fn awaited(call: &Call, ready: impl Fn(&Run) -> bool) -> Reply<Run> {
-    let (wait, run) = (call.query.wait()?, call.run("read").await?);
-    if wait.is_zero() || ready(&run) {
+/// The run, once `is_ready` holds for it or the wait is over.
+async fn await_run(caller: &Caller, id: RunId, wait: Wait, is_ready: impl Fn(&Run) -> bool) -> Reply<Run> {
+    let run = caller.run(id, Permission::ReadRuns).await?;
+    if wait.0.is_zero() || is_ready(&run) {
         return Ok(run.value);
     }
-    Ok(call.engine.await_run(&run.reference(), wait, ready).await?.value)
+    Ok(caller.engine.await_run(&run.reference(), wait.0, is_ready).await?.value)
 }
 
-pub async fn get(call: Call) -> Reply<Json<RunView>> {
-    let run = awaited(&call, |run| run.status.has_ended()).await?;
-    Ok(Json(call.engine.view(&run).await?))
+request! {
+    pub struct GetRun {
+        path { id: RunId, }
+        query { wait: Wait, }
+    }
 }
 
-#[derive(Serialize, schemars::JsonSchema)]
+pub async fn get(caller: Caller, request: GetRun) -> Reply<Done<RunView>> {
+    let run = await_run(&caller, request.id, request.wait, |run| run.status.has_ended()).await?;
+    Ok(Done(caller.engine.view(&run).await?))
+}
+
+request! {
+    pub struct ReadEvents {
+        path { id: RunId, }
+        query {
+            after: Option<Cursor>,
+            wait: Wait,
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
 pub struct Events {
     events: Vec<EventView>,
     cursor: String,
 }
 
-pub async fn events(call: Call) -> Reply<Json<Events>> {
-    let after = call.query.get::<Cursor>("after")?.unwrap_or_default();
-    let run = awaited(&call, |run| run.status.has_ended() || run.log.end() > after.position).await?;
-    let (events, cursor) = call.engine.events(&run, after).await?;
-    Ok(Json(Events { events, cursor: cursor.to_string() }))
+pub async fn events(caller: Caller, request: ReadEvents) -> Reply<Done<Events>> {
+    let after = request.after.unwrap_or_default();
+    let has_news = |run: &Run| run.status.has_ended() || run.log.end() > after.position;
+    let run = await_run(&caller, request.id, request.wait, has_news).await?;
+    let (events, cursor) = caller.engine.events(&run, after).await?;
+    Ok(Done(Events { events, cursor: cursor.to_string() }))
 }
 
-pub async fn cancel(call: Call) -> Reply<Json<RunView>> {
-    let mut run = call.run("cancel").await?;
-    call.engine.cancel(&mut run).await?;
-    // The run was still going, so there is no output to show; the rest may be more than this caller can read.
-    let mut view = run.summary(&*call.engine.redactor_for(&run).await?);
-    view.envelope.invoker.take_if(|_| !run.is_open_to(&call.invoker, "read"));
-    Ok(Json(view))
+request! {
+    pub struct OneRun {
+        path { id: RunId, }
+    }
+}
+
+pub async fn cancel(caller: Caller, request: OneRun) -> Reply<Done<RunView>> {
+    let mut run = caller.run(request.id, Permission::CancelRuns).await?;
+    caller.engine.cancel(&mut run).await?;
+    // Only a summary, as a caller who may cancel a run need not be allowed to read its payload or its
+    // invoker.
+    let redactor = caller.engine.redactor_for(&run).await?;
+    let mut view = run.summary(&redactor);
+    if !run.is_open_to(&caller.invoker, &Permission::ReadRuns) {
+        view.envelope.invoker = None;
+    }
+    Ok(Done(view))
 }

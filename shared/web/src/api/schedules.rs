@@ -1,40 +1,75 @@
 //! Starting schedules by hand.
 
-use axum::extract::Request;
+use oncue_engine::Error;
+use oncue_engine::dispatch::Dispatched;
 use oncue_engine::schedules::{Backfilled, Defined};
 use oncue_model::Time;
+use oncue_model::parse::reader::Fields;
 use oncue_model::values::folder::Folder;
+use oncue_model::values::permission::Permission;
+use oncue_model::values::time::Rfc3339;
+use schemars::SchemaGenerator;
+use serde_json::Value;
 
-use super::caller::Call;
-use super::operation::Accepted;
-use super::posted::Posted;
-use super::starts::Started;
+use super::start_body::{DefinedAction, StartBody};
+use crate::operation::{Accepted, BodyValue, Caller, body_fields, request, schema_of};
 use crate::problem::Reply;
 
-pub async fn fire(call: Call, request: Request) -> Started {
-    call.require(&["schedule", call.route.text("name"), "run"])?;
-    let project = call.project().await?;
-    let written =
-        call.engine.run_time_definition(&project, Folder::Schedules, call.route.text("name")).await?;
-    let defined = Defined::find(&project, call.route.text("name"), written.as_deref())?;
-    let posted = Posted::of(request).await?;
-    let payload = posted.payload.clone().unwrap_or_else(|| defined.schedule.payload.clone());
-    let start = posted.start(|_| Some(defined.start(call.engine.now(), payload)))?;
-    Ok(Accepted(call.engine.fire_now(defined, start.called_by(call.invoker.clone())).await?))
+request! {
+    pub struct FireSchedule {
+        path { name: String, }
+        body: StartBody<DefinedAction>,
+    }
 }
 
-pub async fn backfill(call: Call, request: Request) -> Reply<Accepted<Backfilled>> {
-    call.require(&["schedule", call.route.text("name"), "run"])?;
-    let project = call.project().await?;
-    let written =
-        call.engine.run_time_definition(&project, Folder::Schedules, call.route.text("name")).await?;
-    let defined = Defined::find(&project, call.route.text("name"), written.as_deref())?;
-    let (from, to) = Posted::of(request).await?.read(|fields| {
-        let [from, to] = ["from", "to"].map(|name| {
-            let in_its_zone = |text: &str| Time::parse_in(text, &defined.schedule.zone);
-            fields.require(name, "2027-03-01T00:00:00Z")?.parsed(in_its_zone, "Write it in RFC 3339")
-        });
-        from.zip(to)
-    })?;
-    Ok(Accepted(call.engine.backfill(defined, from, to, &call.invoker).await?))
+pub async fn fire(caller: Caller, request: FireSchedule) -> Reply<Accepted<Dispatched>> {
+    let FireSchedule { name, body } = request;
+    caller.require(&Permission::RunSchedule(name.clone()))?;
+    let project = caller.project().await?;
+    let run_time = caller.engine.run_time_definition(&project, Folder::Schedules, &name).await?;
+    let defined = Defined::find(&project, &name, run_time.as_deref())?;
+    let body = body.receive().await?;
+    let payload = body.payload.clone().unwrap_or_else(|| defined.schedule.payload.clone());
+    let start = body.start(|_| defined.start(caller.engine.now(), payload))?;
+    Ok(Accepted(caller.engine.fire_now(defined, start.called_by(caller.invoker.clone())).await?))
+}
+
+request! {
+    pub struct BackfillSchedule {
+        path { name: String, }
+        body: Period,
+    }
+}
+
+body_fields! {
+    pub struct Period {
+        from: TimeText = "from",
+        to: TimeText = "to",
+    }
+}
+
+/// A valid time that is required. It stays text, as without an offset it is in the schedule's zone.
+struct TimeText(String);
+
+impl BodyValue for TimeText {
+    fn schema(schemas: &mut SchemaGenerator) -> Value {
+        schema_of::<Rfc3339>(schemas)
+    }
+
+    fn read(fields: &mut Fields, name: &'static str) -> Option<Self> {
+        let check = |text: &str| text.parse::<Time>().map(|_| Self(text.to_owned()));
+        fields.require(name, "2027-03-01T00:00:00Z")?.parsed(check, "Write it in RFC 3339")
+    }
+}
+
+pub async fn backfill(caller: Caller, request: BackfillSchedule) -> Reply<Accepted<Backfilled>> {
+    let BackfillSchedule { name, body } = request;
+    caller.require(&Permission::RunSchedule(name.clone()))?;
+    let project = caller.project().await?;
+    let run_time = caller.engine.run_time_definition(&project, Folder::Schedules, &name).await?;
+    let defined = Defined::find(&project, &name, run_time.as_deref())?;
+    let period = body.receive().await?.read()?;
+    let from = Time::parse_in(&period.from.0, &defined.schedule.zone).map_err(Error::Invalid)?;
+    let to = Time::parse_in(&period.to.0, &defined.schedule.zone).map_err(Error::Invalid)?;
+    Ok(Accepted(caller.engine.backfill(defined, from, to, &caller.invoker).await?))
 }

@@ -8,9 +8,11 @@ use bytes::Bytes;
 use mime::Mime;
 use oncue_model::Json;
 use oncue_model::project::Project;
+use oncue_model::values::digest::{Algorithm, Encoding};
 
+use crate::body_budget::read_body;
 use crate::problem::Reply;
-use crate::request::{header_text, read_body};
+use crate::request::header_text;
 
 #[derive(Clone, Debug, Default)]
 pub struct Delivery {
@@ -33,16 +35,29 @@ impl Delivery {
             headers: parts.headers,
             ..Self::default()
         };
-        // Only Twilio signs the URL. A proxy in front may have ended TLS and changed the host.
+        // Only Twilio signs the URL.
         if delivery.headers.contains_key("x-twilio-signature") {
-            let hosts = ["x-forwarded-host", "host"].map(|name| delivery.header(name)).into_iter().flatten();
-            let origins = hosts.flat_map(|host| ["https", "http"].map(|scheme| format!("{scheme}://{host}")));
-            // With a public URL, what was signed for another host of the same account is refused.
-            let origins =
-                project.config.public_url.clone().map_or_else(|| origins.collect(), |url| vec![url]);
-            delivery.urls = origins.into_iter().map(|origin| origin + uri.path()).collect();
+            delivery.urls = delivery.origins(project).into_iter().map(|origin| origin + uri.path()).collect();
         }
-        Ok(Self { body: read_body(body).await?, ..delivery })
+        delivery.body = read_body(body).await?;
+        Ok(delivery)
+    }
+
+    /// The schemes and hosts that the sender may have used. A proxy in front may have ended TLS and changed
+    /// the host.
+    fn origins(&self, project: &Project) -> Vec<String> {
+        // With a public URL, what was signed for another host of the same account is refused.
+        if let Some(url) = &project.config.public_url {
+            return vec![url.clone()];
+        }
+        let mut origins = Vec::new();
+        for name in ["x-forwarded-host", "host"] {
+            if let Some(host) = self.header(name) {
+                origins.push(format!("https://{host}"));
+                origins.push(format!("http://{host}"));
+            }
+        }
+        origins
     }
 
     /// An empty header counts as absent.
@@ -59,6 +74,14 @@ impl Delivery {
 
     pub fn content_type(&self) -> Option<Mime> {
         self.header(header::CONTENT_TYPE.as_str())?.parse().ok()
+    }
+
+    pub fn is_form(&self) -> bool {
+        self.content_type().is_some_and(|kind| kind.subtype() == mime::WWW_FORM_URLENCODED)
+    }
+
+    pub fn body_hash(&self) -> String {
+        Encoding::Hex.encode(&Algorithm::Sha256.hash(&self.body))
     }
 
     /// For expressions. Repeats are joined by commas, as API Gateway joins them.

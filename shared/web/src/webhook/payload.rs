@@ -10,7 +10,7 @@ use oncue_model::values::envelope::{Attachment, MediaType};
 use oncue_model::{Json, limits};
 use percent_encoding::percent_decode;
 
-use super::Delivery;
+use super::delivery::Delivery;
 use crate::problem::{Problem, Reply};
 
 pub struct Content {
@@ -18,61 +18,75 @@ pub struct Content {
     pub attachments: Vec<Attachment>,
 }
 
+impl Content {
+    fn without_files(payload: Json) -> Self {
+        Self { payload, attachments: Vec::new() }
+    }
+}
+
+/// With `trusts_query`, the query stands in for an empty body.
 pub async fn read(delivery: &Delivery, trusts_query: bool) -> Reply<Content> {
-    let (body, kind) = (&delivery.body, delivery.content_type());
-    let plain = |payload| Ok(Content { payload, attachments: Vec::new() });
+    let body = &delivery.body;
     if body.is_empty() {
-        return plain(if trusts_query { form(delivery.query.as_bytes())? } else { Json::empty_object() });
+        let payload = if trusts_query { form(delivery.query.as_bytes())? } else { Json::empty_object() };
+        return Ok(Content::without_files(payload));
     }
     if let Some(encoding) = delivery.header("content-encoding").filter(|encoding| encoding != "identity") {
         return Err(Problem::unreadable(format!("it is compressed with {encoding}; send it uncompressed")));
     }
-    let is_form = kind.as_ref().is_some_and(|kind| kind.subtype() == mime::WWW_FORM_URLENCODED);
-    if kind.as_ref().is_some_and(|kind| kind.subtype() == mime::JSON || kind.suffix() == Some(mime::JSON)) {
-        return plain(Json::parse(body).map_err(Problem::unreadable)?);
+    let kind = delivery.content_type();
+    let is_form = delivery.is_form();
+    // `curl -d` calls everything a form, and no form starts with a bracket.
+    if kind.as_ref().is_some_and(is_json) || (is_form && starts_with_a_bracket(body)) {
+        return Ok(Content::without_files(Json::parse(body).map_err(Problem::unreadable)?));
     }
-    if body
-        .trim_ascii_start()
-        .strip_prefix(b"\xEF\xBB\xBF")
-        .unwrap_or(body.trim_ascii_start())
-        .first()
-        .is_some_and(|c| b"{[".contains(c))
+    if is_form {
+        return Ok(Content::without_files(form(body)?));
+    }
+    if kind.is_none()
+        && starts_with_a_bracket(body)
+        && let Ok(json) = Json::parse(body)
     {
-        match Json::parse(body) {
-            // `curl -d` calls everything a form, and no form starts with a bracket.
-            parsed if is_form => return plain(parsed.map_err(Problem::unreadable)?),
-            Ok(json) if kind.is_none() => return plain(json),
-            _ => {}
+        return Ok(Content::without_files(json));
+    }
+    if let Some(kind) = &kind
+        && kind.type_() == mime::MULTIPART
+        && kind.subtype() == mime::FORM_DATA
+    {
+        return multipart(delivery, kind).await;
+    }
+    if kind.as_ref().is_none_or(is_text) {
+        let charset = kind.as_ref().and_then(charset).unwrap_or(encoding_rs::UTF_8);
+        let (text, _, is_malformed) = charset.decode(body);
+        if !is_malformed {
+            return Ok(Content::without_files(Json::of(&text)));
         }
     }
-    let charset = kind
-        .as_ref()
-        .and_then(|kind| Encoding::for_label(kind.get_param(mime::CHARSET)?.as_str().as_bytes()));
-    match &kind {
-        _ if is_form => plain(form(body)?),
-        Some(kind) if kind.type_() == mime::MULTIPART && kind.subtype() == mime::FORM_DATA => {
-            multipart(delivery, kind).await
-        }
-        kind if kind.as_ref().is_none_or(is_text)
-            && let (text, _, false) = charset.unwrap_or(encoding_rs::UTF_8).decode(body) =>
-        {
-            plain(Json::of(&text))
-        }
-        kind => {
-            let file =
-                Attachment { media_type: media_type(kind.as_ref()), filename: None, data: body.clone() };
-            Ok(Content { payload: Json::empty_object(), attachments: vec![file] })
-        }
-    }
+    let file = Attachment { media_type: media_type(kind.as_ref()), filename: None, data: body.clone() };
+    Ok(Content { payload: Json::empty_object(), attachments: vec![file] })
+}
+
+/// After any white space and byte order mark.
+fn starts_with_a_bracket(body: &[u8]) -> bool {
+    let trimmed = body.trim_ascii_start();
+    let content = trimmed.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(trimmed);
+    matches!(content.first(), Some(b'{' | b'['))
+}
+
+fn is_json(kind: &Mime) -> bool {
+    kind.subtype() == mime::JSON || kind.suffix() == Some(mime::JSON)
 }
 
 fn is_text(kind: &Mime) -> bool {
+    const TEXT_SUBTYPES: [&str; 8] =
+        ["xml", "javascript", "ndjson", "jsonl", "yaml", "csv", "jwt", "graphql"];
     let subtype = kind.subtype().as_str().trim_start_matches("x-");
-    kind.type_() == mime::TEXT
-        || kind.type_() == mime::APPLICATION
-            && (kind.suffix() == Some(mime::XML)
-                || ["xml", "javascript", "ndjson", "jsonl", "yaml", "csv", "jwt", "graphql"]
-                    .contains(&subtype))
+    let has_text_syntax = kind.suffix() == Some(mime::XML) || TEXT_SUBTYPES.contains(&subtype);
+    kind.type_() == mime::TEXT || (kind.type_() == mime::APPLICATION && has_text_syntax)
+}
+
+fn charset(kind: &Mime) -> Option<&'static Encoding> {
+    Encoding::for_label(kind.get_param(mime::CHARSET)?.as_str().as_bytes())
 }
 
 fn media_type(kind: Option<&Mime>) -> MediaType {
@@ -87,13 +101,14 @@ pub fn form(bytes: &[u8]) -> Reply<Json> {
 
 /// A repeated field becomes an array.
 fn fields(pairs: impl IntoIterator<Item = (String, String)>) -> Json {
-    let (mut fields, mut places) = (Vec::<(String, Vec<String>)>::new(), HashMap::new());
+    let mut fields: Vec<(String, Vec<String>)> = Vec::new();
+    let mut index_of_name = HashMap::new();
     for (name, value) in pairs {
-        let place = *places.entry(name.clone()).or_insert(fields.len());
-        if place == fields.len() {
+        let index = *index_of_name.entry(name.clone()).or_insert(fields.len());
+        if index == fields.len() {
             fields.push((name, Vec::new()));
         }
-        fields[place].1.push(value);
+        fields[index].1.push(value);
     }
     Json::object(fields.iter().map(|(name, values)| {
         (name, if let [only] = &values[..] { Json::of(only) } else { Json::of(values) })
@@ -105,11 +120,12 @@ async fn multipart(delivery: &Delivery, kind: &Mime) -> Reply<Content> {
         .get_param(mime::BOUNDARY)
         .ok_or_else(|| Problem::unreadable("its Content-Type has no boundary"))?;
     let body = futures_util::stream::iter([Ok::<_, Infallible>(delivery.body.clone())]);
-    let (mut parts, mut pairs, mut attachments) =
-        (multer::Multipart::new(body, boundary.as_str()), Vec::new(), Vec::new());
+    let mut parts = multer::Multipart::new(body, boundary.as_str());
+    let mut pairs = Vec::new();
+    let mut attachments = Vec::new();
     while let Some(part) = parts.next_field().await.map_err(Problem::unreadable)? {
-        let (name, filename) =
-            (part.name().unwrap_or_default().to_owned(), part.file_name().map(str::to_owned));
+        let name = part.name().unwrap_or_default().to_owned();
+        let filename = part.file_name().map(str::to_owned);
         let media_type = media_type(part.content_type());
         let data = part.bytes().await.map_err(Problem::unreadable)?;
         match (filename, std::str::from_utf8(&data)) {
@@ -117,11 +133,8 @@ async fn multipart(delivery: &Delivery, kind: &Mime) -> Reply<Content> {
             // What a browser sends for a file input that was left empty.
             (Some(filename), _) if filename.is_empty() && data.is_empty() => {}
             _ if attachments.len() == limits::ATTACHMENTS => {
-                return Err(Error::TooLarge(format!(
-                    "there are more files than the limit of {}",
-                    limits::ATTACHMENTS
-                ))
-                .into());
+                let detail = format!("there are more files than the limit of {}", limits::ATTACHMENTS);
+                return Err(Error::TooLarge(detail).into());
             }
             (filename, _) => {
                 attachments.push(Attachment { media_type, filename: filename.or(Some(name)), data })

@@ -6,27 +6,36 @@ use axum::response::{IntoResponse, Response};
 use oncue_model::values::digest::Encoding;
 use oncue_model::{Json, Time};
 
-use super::Delivery;
 use super::handshakes::text;
 use super::signature::{check_time, millis, mismatch};
+use super::{Delivery, required_header};
 
 pub fn verify(delivery: &Delivery, public_key: &str, now: Time) -> Result<(), String> {
-    let [signature, stamp] = ["x-signature-ed25519", "x-signature-timestamp"]
-        .map(|name| delivery.header(name).ok_or_else(|| format!("the header {name} is missing")));
-    let (signature, stamp) =
-        (Encoding::Hex.decode(&signature?).map_err(|_| "x-signature-ed25519 is not hex")?, stamp?);
+    let signature = required_header(delivery, "x-signature-ed25519")?;
+    let signature = Encoding::Hex.decode(&signature).map_err(|_| "x-signature-ed25519 is not hex")?;
+    let timestamp = required_header(delivery, "x-signature-timestamp")?;
     let key = Encoding::Hex
         .decode(public_key.trim())
         .map_err(|_| "the event's secret is not a public key in hex")?;
     UnparsedPublicKey::new(&ED25519, key)
-        .verify(&[stamp.as_bytes(), &delivery.body].concat(), &signature)
+        .verify(&[timestamp.as_bytes(), &delivery.body].concat(), &signature)
         .map_err(|_| mismatch(delivery))?;
-    check_time(millis(&stamp), now)
+    check_time(millis(&timestamp), now)
 }
+
+// The `type` of what Discord sends.
+const EVENT_PING: &str = "0";
+const INTERACTION_PING: &str = "1";
+const COMPONENT_INTERACTION: &str = "3";
+
+// The `type` of the answer to an interaction.
+const PONG: u8 = 1;
+const DEFERRED_MESSAGE: u8 = 5;
+const DEFERRED_UPDATE: u8 = 6;
 
 /// Interactions and webhook events number their types differently.
 fn is_interaction(payload: &Json) -> bool {
-    text(payload, &["event"]).is_none() && text(payload, &["type"]).as_deref() != Some("0")
+    text(payload, &["event"]).is_none() && text(payload, &["type"]).as_deref() != Some(EVENT_PING)
 }
 
 fn no_content() -> Response {
@@ -39,17 +48,18 @@ fn of_type(number: u8) -> Response {
 
 pub fn ping(_: &Delivery, payload: &Json, _: &str) -> Option<Response> {
     match text(payload, &["type"])?.as_str() {
-        "0" => Some(no_content()),
-        "1" if is_interaction(payload) => Some(of_type(1)),
+        EVENT_PING => Some(no_content()),
+        INTERACTION_PING if is_interaction(payload) => Some(of_type(PONG)),
         _ => None,
     }
 }
 
-/// An interaction is deferred, so that the run can follow up: a component's silently, any other as "thinking".
+/// An interaction is deferred, so that the run can follow up: a component's silently, any other as
+/// "thinking".
 pub fn reply(payload: &Json, _: Response) -> Response {
     match text(payload, &["type"]).as_deref() {
         _ if !is_interaction(payload) => no_content(),
-        Some("3") => of_type(6),
-        _ => of_type(5),
+        Some(COMPONENT_INTERACTION) => of_type(DEFERRED_UPDATE),
+        _ => of_type(DEFERRED_MESSAGE),
     }
 }

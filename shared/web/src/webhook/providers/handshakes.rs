@@ -18,19 +18,25 @@ pub fn text(payload: &Json, path: &[&str]) -> Option<String> {
 }
 
 pub fn github(delivery: &Delivery, _: &Json, _: &str) -> Option<Response> {
-    (delivery.header("x-github-event")? == "ping")
-        .then(|| axum::Json(Json::object([("skipped", "ping")])).into_response())
+    if delivery.header("x-github-event")? != "ping" {
+        return None;
+    }
+    Some(axum::Json(Json::object([("skipped", "ping")])).into_response())
 }
 
 pub fn slack(_: &Delivery, payload: &Json, _: &str) -> Option<Response> {
-    (text(payload, &["type"])? == "url_verification")
-        .then(|| axum::Json(Json::object([("challenge", text(payload, &["challenge"]))])).into_response())
+    if text(payload, &["type"])? != "url_verification" {
+        return None;
+    }
+    Some(axum::Json(Json::object([("challenge", text(payload, &["challenge"]))])).into_response())
 }
 
 /// It signs the sender's text, which is safe only because the delivery has been verified.
 pub fn zoom(_: &Delivery, payload: &Json, secret: &str) -> Option<Response> {
-    let token = text(payload, &["payload", "plainToken"])
-        .filter(|_| text(payload, &["event"]).as_deref() == Some("endpoint.url_validation"))?;
+    if text(payload, &["event"])? != "endpoint.url_validation" {
+        return None;
+    }
+    let token = text(payload, &["payload", "plainToken"])?;
     let encrypted = Encoding::Hex.encode(&Algorithm::Sha256.hmac(secret.as_bytes(), &[token.as_bytes()]));
     Some(axum::Json(Json::object([("plainToken", token), ("encryptedToken", encrypted)])).into_response())
 }
@@ -44,31 +50,33 @@ pub async fn probe(
 ) -> Reply<Option<Response>> {
     match (auth.provider, &delivery.method, &auth.verify_token) {
         (Provider::Intercom, &Method::HEAD, _) => Ok(Some(StatusCode::OK.into_response())),
-        (Provider::Slack, &Method::POST, _)
-            if form_urlencoded::parse(&delivery.body)
-                .take(2)
-                .any(|(name, value)| name == "ssl_check" && value == "1")
-                && !delivery.body.starts_with(b"{") =>
-        {
+        (Provider::Slack, &Method::POST, _) if is_ssl_check(&delivery.body) => {
             Ok(Some(StatusCode::OK.into_response()))
         }
         (Provider::Meta, &Method::GET, Some(name)) => {
-            let given = |wanted: &str| {
-                form_urlencoded::parse(delivery.query.as_bytes())
-                    .find(|(name, _)| name == wanted)
-                    .unwrap_or_default()
-                    .1
-                    .into_owned()
-            };
             let token = engine
                 .secret(project, name)
                 .await?
                 .ok_or_else(|| Problem::secret_missing("the event's verifyToken has no value"))?;
-            if given("hub.mode") != "subscribe" || !same_secret(&given("hub.verify_token"), expose(&token)) {
+            let mode = query_value(delivery, "hub.mode");
+            let given_token = query_value(delivery, "hub.verify_token");
+            if mode != "subscribe" || !same_secret(&given_token, expose(&token)) {
                 return Err(Problem::unauthorized("hub.verify_token does not match"));
             }
-            Ok(Some(given("hub.challenge").into_response()))
+            Ok(Some(query_value(delivery, "hub.challenge").into_response()))
         }
         _ => Ok(None),
     }
+}
+
+/// Slack checks a command's certificate with a form that has `ssl_check=1` among its first two fields.
+fn is_ssl_check(body: &[u8]) -> bool {
+    let mut first_fields = form_urlencoded::parse(body).take(2);
+    !body.starts_with(b"{") && first_fields.any(|(name, value)| name == "ssl_check" && value == "1")
+}
+
+/// Empty if the query has no such parameter.
+fn query_value(delivery: &Delivery, wanted: &str) -> String {
+    let found = form_urlencoded::parse(delivery.query.as_bytes()).find(|(name, _)| name == wanted);
+    found.map(|(_, value)| value.into_owned()).unwrap_or_default()
 }

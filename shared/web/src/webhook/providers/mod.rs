@@ -7,17 +7,18 @@ mod signature;
 mod table;
 mod twilio;
 
+use std::borrow::Cow;
+
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use oncue_model::definitions::auth::Auth;
-use oncue_model::values::digest::{Algorithm, Encoding};
 use oncue_model::values::envelope::Source;
 use oncue_model::{Json, Time, json};
 
 pub use self::handshakes::probe;
 use self::signature::Signature;
 pub use self::twilio::twiml;
-use super::Delivery;
+use super::delivery::Delivery;
 use crate::request::{bearer_token, same_secret};
 
 /// How a delivery proves where it is from.
@@ -26,8 +27,11 @@ enum Proof<'a> {
     Nothing,
     Bearer,
     Signature(Signature<'a>),
-    /// The secret itself in this header, or else a signature.
-    TokenOr(&'static str, Signature<'a>),
+    /// The secret itself in a header, or a signature if the delivery has one and the secret is a key for it.
+    TokenOrSignature {
+        token_header: &'static str,
+        signature: Signature<'a>,
+    },
     Twilio,
     Discord,
 }
@@ -43,13 +47,13 @@ enum Id {
 #[derive(Clone, Copy)]
 pub struct Provider<'a> {
     proof: Proof<'a>,
-    /// The first that is there is the default idempotency key.
+    /// The first of these that a delivery has is its default idempotency key.
     ids: &'static [Id],
     /// A form whose field `payload` holds JSON stands for that JSON.
     wraps_payload: bool,
     /// The answer to a delivery that only tests the endpoint, given the secret.
     handshake: fn(&Delivery, &Json, &str) -> Option<Response>,
-    /// What the provider must be answered in place of the usual reply, given that.
+    /// Turns oncue's usual reply into the one that the provider requires, given the payload.
     reply: fn(&Json, Response) -> Response,
     concurrency_key: fn(&Json) -> Option<String>,
     pub source: Source,
@@ -62,31 +66,27 @@ pub fn provider(auth: &Auth) -> Provider<'_> {
 impl Provider<'_> {
     /// Checks the raw bytes, in constant time. The error says what was wrong, and shows no secret.
     pub fn verify(&self, delivery: &Delivery, secret: &str, now: Time) -> Result<(), String> {
-        let token = |given: &str| {
-            same_secret(given, secret.trim())
-                .then_some(())
-                .ok_or_else(|| "the token does not match".to_owned())
-        };
         match self.proof {
             Proof::Nothing => Ok(()),
             Proof::Bearer => {
-                token(bearer_token(&delivery.headers).ok_or("the header `Authorization: Bearer` is missing")?)
+                let token = bearer_token(&delivery.headers);
+                check_token(token.ok_or("the header `Authorization: Bearer` is missing")?, secret)
             }
             Proof::Signature(signature) => signature.verify(delivery, secret, now),
-            Proof::TokenOr(_, signature)
+            Proof::TokenOrSignature { signature, .. }
                 if signature.is_present(delivery) && secret.starts_with("whsec_") =>
             {
                 signature.verify(delivery, secret, now)
             }
-            Proof::TokenOr(header, _) => {
-                token(&delivery.header(header).ok_or_else(|| format!("the header {header} is missing"))?)
+            Proof::TokenOrSignature { token_header, .. } => {
+                check_token(&required_header(delivery, token_header)?, secret)
             }
             Proof::Twilio => twilio::verify(delivery, secret),
             Proof::Discord => discord::verify(delivery, secret, now),
         }
     }
 
-    /// Adds what the provider would. `id` is unique to the delivery.
+    /// Adds the headers that the provider would send, for a test delivery. `id` is unique to the delivery.
     pub fn sign(&self, delivery: &mut Delivery, secret: &str, id: &str, now: Time) -> Result<(), String> {
         if let Some(Id::Header(name)) = self.ids.first() {
             delivery.default_header(name, id);
@@ -97,7 +97,9 @@ impl Provider<'_> {
         match self.proof {
             Proof::Nothing => {}
             Proof::Bearer => delivery.default_header("authorization", &format!("Bearer {}", secret.trim())),
-            Proof::TokenOr(header, _) => delivery.default_header(header, secret.trim()),
+            Proof::TokenOrSignature { token_header, .. } => {
+                delivery.default_header(token_header, secret.trim())
+            }
             Proof::Signature(signature) => signature.sign(delivery, secret, now)?,
             Proof::Twilio => twilio::sign(delivery, secret),
             Proof::Discord => return Err("only Discord has the private key that signs its deliveries".into()),
@@ -110,14 +112,16 @@ impl Provider<'_> {
         matches!(self.proof, Proof::Nothing | Proof::Bearer | Proof::Twilio)
     }
 
+    /// The payload of a delivery whose body reads as `body`.
     pub fn payload(&self, delivery: &Delivery, body: Json) -> Result<Json, String> {
-        match json::at(body.raw(), &["payload"])
-            .filter(|_| self.wraps_payload && delivery.body.starts_with(b"payload="))
+        if self.wraps_payload
+            && delivery.body.starts_with(b"payload=")
+            && let Some(text) = json::at(body.raw(), &["payload"])
         {
-            Some(text) => Json::parse(json::plain_text(text).as_bytes())
-                .map_err(|error| format!("the form's `payload`: {error}")),
-            None => Ok(body),
+            let unwrapped = Json::parse(json::plain_text(text).as_bytes());
+            return unwrapped.map_err(|error| format!("the form's `payload`: {error}"));
         }
+        Ok(body)
     }
 
     pub fn handshake(&self, delivery: &Delivery, payload: &Json, secret: &str) -> Option<Response> {
@@ -144,10 +148,12 @@ impl Provider<'_> {
     }
 }
 
-impl Delivery {
-    pub fn body_hash(&self) -> String {
-        Encoding::Hex.encode(&Algorithm::Sha256.hash(&self.body))
-    }
+fn required_header<'a>(delivery: &'a Delivery, name: &str) -> Result<Cow<'a, str>, String> {
+    delivery.header(name).ok_or_else(|| format!("the header {name} is missing"))
+}
+
+fn check_token(given: &str, secret: &str) -> Result<(), String> {
+    if same_secret(given, secret.trim()) { Ok(()) } else { Err("the token does not match".to_owned()) }
 }
 
 /// For providers that take nothing but 200.

@@ -9,7 +9,7 @@ use oncue_model::values::digest::Encoding::{Base64, Hex};
 use oncue_model::values::envelope::Source;
 
 use super::Id::{BodyHash, Field, Header};
-use super::signature::{Signature, Signed, Stamp};
+use super::signature::{Alias, Signature, Signed, Timestamp};
 use super::{Id, Proof, Provider, discord, exactly_200, github, handshakes};
 
 const PLAIN: Provider = Provider {
@@ -32,22 +32,26 @@ const fn body<'a>(header: &'a str, prefix: &'a str) -> Signature<'a> {
         algorithm: Sha256,
         encoding: Hex,
         signed: Signed::Body,
-        stamp: Stamp::None,
+        timestamp: Timestamp::None,
         key_in_base64: false,
     }
 }
 
 /// Slack's scheme, which Zoom has too.
-const fn v0(header: &'static str, stamp: &'static str) -> Signature<'static> {
-    Signature { signed: Signed::Stamped("v0:", ":"), stamp: Stamp::Header(stamp), ..body(header, "v0=") }
+const fn v0(header: &'static str, timestamp_header: &'static str) -> Signature<'static> {
+    Signature {
+        signed: Signed::Timestamp { before: "v0:", after: ":" },
+        timestamp: Timestamp::Header(timestamp_header),
+        ..body(header, "v0=")
+    }
 }
 
 const STANDARD: Signature = Signature {
-    alias: Some(("webhook-", "svix-")),
+    alias: Some(Alias { usual: "webhook-", other: "svix-" }),
     separator: Some(' '),
     encoding: Base64,
-    signed: Signed::IdAndStamp("webhook-id"),
-    stamp: Stamp::Header("webhook-timestamp"),
+    signed: Signed::IdAndTimestamp("webhook-id"),
+    timestamp: Timestamp::Header("webhook-timestamp"),
     key_in_base64: true,
     ..body("webhook-signature", "v1,")
 };
@@ -58,17 +62,17 @@ fn signed<'a>(signature: Signature<'a>, ids: &'static [Id]) -> Provider<'a> {
 }
 
 pub fn row(auth: &Auth) -> Provider<'_> {
-    // For those that take any 2xx.
+    // For the providers that take any 2xx, which get the usual reply as it is.
     let any_2xx = |provider| Provider { reply: PLAIN.reply, ..provider };
     match auth.provider {
         Name::None => PLAIN,
         Name::Token => Provider { proof: Proof::Bearer, ..PLAIN },
         Name::Hmac => {
             let settings = auth.hmac.as_ref();
-            let signature = settings.map_or(body("x-signature", ""), |own| Signature {
-                algorithm: own.algorithm,
-                encoding: own.encoding,
-                ..body(&own.header, &own.prefix)
+            let signature = settings.map_or(body("x-signature", ""), |hmac| Signature {
+                algorithm: hmac.algorithm,
+                encoding: hmac.encoding,
+                ..body(&hmac.header, &hmac.prefix)
             });
             any_2xx(signed(signature, PLAIN.ids))
         }
@@ -82,8 +86,8 @@ pub fn row(auth: &Auth) -> Provider<'_> {
         Name::Stripe => {
             let signature = Signature {
                 separator: Some(','),
-                signed: Signed::Stamped("", "."),
-                stamp: Stamp::Item("t="),
+                signed: Signed::Timestamp { before: "", after: "." },
+                timestamp: Timestamp::Item("t="),
                 ..body("stripe-signature", "v1=")
             };
             any_2xx(signed(signature, &[Field(&["id"])]))
@@ -106,17 +110,23 @@ pub fn row(auth: &Auth) -> Provider<'_> {
         },
         Name::Standard => any_2xx(signed(STANDARD, &[Header("webhook-id"), Header("svix-id")])),
         Name::Shopify => {
-            let signature =
-                Signature { alias: Some(("x-", "")), encoding: Base64, ..body("x-shopify-hmac-sha256", "") };
+            let signature = Signature {
+                alias: Some(Alias { usual: "x-", other: "" }),
+                encoding: Base64,
+                ..body("x-shopify-hmac-sha256", "")
+            };
             any_2xx(signed(signature, &[Header("x-shopify-webhook-id"), Header("shopify-webhook-id")]))
         }
         Name::Gitlab => Provider {
-            proof: Proof::TokenOr("x-gitlab-token", STANDARD),
+            proof: Proof::TokenOrSignature { token_header: "x-gitlab-token", signature: STANDARD },
             ids: &[Header("idempotency-key"), Header("webhook-id")],
             ..PLAIN
         },
         Name::Linear => signed(
-            Signature { stamp: Stamp::MillisInBody("webhookTimestamp"), ..body("linear-signature", "") },
+            Signature {
+                timestamp: Timestamp::MillisInBody("webhookTimestamp"),
+                ..body("linear-signature", "")
+            },
             &[Header("linear-delivery")],
         ),
         Name::Twilio => Provider {
@@ -144,8 +154,8 @@ pub fn row(auth: &Auth) -> Provider<'_> {
         Name::Paddle => {
             let signature = Signature {
                 separator: Some(';'),
-                signed: Signed::Stamped("", ":"),
-                stamp: Stamp::Item("ts="),
+                signed: Signed::Timestamp { before: "", after: ":" },
+                timestamp: Timestamp::Item("ts="),
                 ..body("paddle-signature", "h1=")
             };
             signed(signature, &[Field(&["event_id"])])
