@@ -5,7 +5,7 @@
 //!
 //! | Folder | Holds |
 //! |---|---|
-//! | [`values`] | Checked values that all of oncue passes around: names, times, JSON, envelopes, permissions |
+//! | [`values`] | Checked values that all of oncue uses: names, times, JSON, envelopes, permissions |
 //! | [`parse`] | Reading YAML and JSON into typed values, with every problem and its line |
 //! | [`expression`] | CEL expressions, and the templates that hold them |
 //! | [`timetable`] | When a schedule ticks |

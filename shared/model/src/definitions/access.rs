@@ -30,15 +30,19 @@ pub struct Token {
     pub permissions: Vec<String>,
 }
 
-fn permission(node: Node) -> Option<String> {
-    let text = node.text()?;
-    let fits = |known: &&str| {
-        known.split(':').count() == text.split(':').count()
-            && known.split(':').zip(text.split(':')).all(|(known, given)| {
-                given == "*" || given == known || known.starts_with('<') && !given.contains('*')
-            })
+/// Whether `text` has the form of `pattern`, one of [`PERMISSIONS`]. A `*` may stand for any whole segment.
+fn has_form(text: &str, pattern: &str) -> bool {
+    let segment_fits = |(given, wanted): (&str, &str)| {
+        let is_name = wanted.starts_with('<') && !given.contains('*');
+        given == "*" || given == wanted || is_name
     };
-    if text == "*" || PERMISSIONS.iter().any(fits) {
+    text.split(':').count() == pattern.split(':').count()
+        && text.split(':').zip(pattern.split(':')).all(segment_fits)
+}
+
+fn read_permission(node: Node) -> Option<String> {
+    let text = node.text()?;
+    if text == "*" || PERMISSIONS.iter().any(|pattern| has_form(&text, pattern)) {
         return Some(text);
     }
     node.reject(
@@ -50,26 +54,24 @@ fn permission(node: Node) -> Option<String> {
 
 impl Token {
     pub fn read_all(fields: &mut Fields) -> Vec<Self> {
-        let mut seen = Vec::new();
+        let mut earlier: Vec<Self> = Vec::new();
         fields.list("tokens", |node| {
-            let token = node.object(|fields| {
-                let id = fields.require("id", "ci").and_then(|node| node.text());
-                let secret = fields.require("secret", "CI_TOKEN").and_then(SecretName::read);
-                let permissions = fields.list("permissions", permission);
-                Some(Self { id: id?, secret: secret?, permissions })
-            })?;
-            if token.id == "admin"
-                || seen.iter().any(|(id, secret)| *id == token.id || *secret == token.secret)
-            {
-                return node.reject(
-                    Code::DuplicateKey,
-                    "this token's id or secret is another's",
-                    "Give each token its own",
-                );
+            let token = node.object(Self::read)?;
+            let is_repeat = earlier.iter().any(|other| other.id == token.id || other.secret == token.secret);
+            if token.id == "admin" || is_repeat {
+                let message = "this token's id or secret is another's";
+                return node.reject(Code::DuplicateKey, message, "Give each token its own");
             }
-            seen.push((token.id.clone(), token.secret.clone()));
+            earlier.push(token.clone());
             Some(token)
         })
+    }
+
+    fn read(fields: &mut Fields) -> Option<Self> {
+        let id = fields.require("id", "ci").and_then(|node| node.text());
+        let secret = fields.require("secret", "CI_TOKEN").and_then(SecretName::read);
+        let permissions = fields.list("permissions", read_permission);
+        Some(Self { id: id?, secret: secret?, permissions })
     }
 }
 

@@ -38,7 +38,7 @@ pub struct Auth {
     pub secrets: Vec<SecretName>,
     /// For [`Provider::Hmac`].
     pub hmac: Option<HmacSettings>,
-    /// For [`Provider::Meta`], which shows it when it subscribes.
+    /// For [`Provider::Meta`], which sends this token when it checks a new subscription.
     pub verify_token: Option<SecretName>,
 }
 
@@ -78,10 +78,12 @@ impl Auth {
                 return Some(Self::of(Provider::None, Vec::new()));
             }
             let secrets = Self::secrets(fields);
-            let hmac = (provider == Some(Provider::Hmac)).then(|| HmacSettings::read(fields)).flatten();
-            let verify_token = (provider == Some(Provider::Meta))
-                .then(|| SecretName::read(fields.require("verifyToken", "META_VERIFY_TOKEN")?))
-                .flatten();
+            let hmac = if provider == Some(Provider::Hmac) { HmacSettings::read(fields) } else { None };
+            let verify_token = if provider == Some(Provider::Meta) {
+                fields.require("verifyToken", "META_VERIFY_TOKEN").and_then(SecretName::read)
+            } else {
+                None
+            };
             Some(Self { hmac, verify_token, ..Self::of(provider?, secrets?) })
         })
     }
@@ -92,8 +94,13 @@ impl Auth {
         if node.value.as_array().is_some_and(Vec::is_empty) {
             return node.reject(Code::MissingField, "`secret` is an empty list", "Name at least one secret");
         }
-        // Without any, the event would be open.
-        Some(node.list(SecretName::read)).filter(|secrets| !secrets.is_empty())
+        let secrets = node.list(SecretName::read);
+        // If no name could be read, there must be no `Auth`: one without secrets would let everyone in.
+        if secrets.is_empty() { None } else { Some(secrets) }
+    }
+
+    pub fn secret_names(&self) -> impl Iterator<Item = &SecretName> {
+        self.secrets.iter().chain(&self.verify_token)
     }
 }
 
@@ -104,16 +111,8 @@ impl HmacSettings {
             .get("algorithm")
             .and_then(|node| node.parsed(Algorithm::named, "Use one of those"))
             .unwrap_or(Algorithm::Sha256);
-        let (encoding, prefix) = (
-            fields.word("encoding").unwrap_or(Encoding::Hex),
-            fields.get("prefix").and_then(|node| node.any_text()),
-        );
-        Some(Self { header: header?.to_lowercase(), algorithm, encoding, prefix: prefix.unwrap_or_default() })
-    }
-}
-
-impl Auth {
-    pub fn secret_names(&self) -> impl Iterator<Item = &SecretName> {
-        self.secrets.iter().chain(&self.verify_token)
+        let encoding = fields.word("encoding").unwrap_or(Encoding::Hex);
+        let prefix = fields.get("prefix").and_then(|node| node.any_text()).unwrap_or_default();
+        Some(Self { header: header?.to_lowercase(), algorithm, encoding, prefix })
     }
 }

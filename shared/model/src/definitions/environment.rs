@@ -9,7 +9,8 @@ use crate::definitions::config::{self, Config};
 use crate::definitions::connection::Connection;
 use crate::definitions::host::HostPattern;
 use crate::definitions::models::Model;
-use crate::parse::reader::{Fields, Node, Reference};
+use crate::parse::reader::{Fields, Node};
+use crate::parse::reference::Reference;
 use crate::values::folder::Folder;
 use crate::values::name::Name;
 
@@ -27,15 +28,21 @@ pub struct Environment {
     pub disable: Vec<(Folder, Name)>,
 }
 
-fn definition(node: Node) -> Option<(Folder, Name)> {
-    let parse = |text: &str| {
-        let (folder, name) = Folder::of(text)
-            .or_else(|| text.split_once('/').and_then(|(folder, name)| Some((folder.parse().ok()?, name))))
-            .filter(|(folder, _)| *folder != Folder::Workflows)
-            .ok_or_else(|| format!("`{text}` is not an event, a schedule, a hook or a recipe"))?;
-        Ok::<_, String>((folder, name.parse::<Name>()?))
+/// Takes `schedules/briefing` as well as `schedules/briefing.yaml`.
+fn parse_disabled(text: &str) -> Result<(Folder, Name), String> {
+    let without_extension = || {
+        let (folder, name) = text.split_once('/')?;
+        Some((folder.parse::<Folder>().ok()?, name))
     };
-    let (folder, name) = node.parsed(parse, "Write it like schedules/briefing")?;
+    match Folder::of(text).or_else(without_extension) {
+        Some((folder, name)) if folder != Folder::Workflows => Ok((folder, name.parse()?)),
+        _ => Err(format!("`{text}` is not an event, a schedule, a hook or a recipe")),
+    }
+}
+
+/// Reads an item of `disable`.
+fn read_disabled(node: Node) -> Option<(Folder, Name)> {
+    let (folder, name) = node.parsed(parse_disabled, "Write it like schedules/briefing")?;
     node.refer(Reference::Definition(folder, name.to_string()));
     Some((folder, name))
 }
@@ -44,7 +51,9 @@ fn definition(node: Node) -> Option<(Folder, Name)> {
 fn merge(base: &mut Value, over: &Value) {
     match (base, over) {
         (Value::Object(base), Value::Object(over)) => {
-            over.iter().for_each(|(name, value)| merge(base.entry(name).or_insert(Value::Null), value));
+            for (name, value) in over {
+                merge(base.entry(name).or_insert(Value::Null), value);
+            }
         }
         (base, over) => *base = over.clone(),
     }
@@ -60,7 +69,7 @@ impl Environment {
             connections: fields.entries("connections", |_, node| node.object(Connection::read)),
             models: fields.entries("models", |_, node| node.object(Model::read)),
             public_url: fields.get("publicUrl").and_then(config::public_url),
-            disable: fields.list("disable", definition),
+            disable: fields.list("disable", read_disabled),
         })
     }
 
@@ -68,10 +77,16 @@ impl Environment {
         let mut settings = config.settings.read().unwrap_or_default();
         merge(&mut settings, &self.settings);
         config.settings = Json::of(&settings);
-        config.statement_limit = self.statement_limit.unwrap_or(config.statement_limit);
-        config.allow_hosts = self.allow_hosts.unwrap_or(std::mem::take(&mut config.allow_hosts));
+        if let Some(limit) = self.statement_limit {
+            config.statement_limit = limit;
+        }
+        if let Some(hosts) = self.allow_hosts {
+            config.allow_hosts = hosts;
+        }
         config.connections.extend(self.connections);
         config.models.extend(self.models);
-        config.public_url = self.public_url.or(config.public_url.take());
+        if let Some(url) = self.public_url {
+            config.public_url = Some(url);
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::definitions::auth::Auth;
 use crate::definitions::flow::FlowControl;
-use crate::definitions::trigger::{Runs, Trigger};
+use crate::definitions::trigger::{ActionSource, Trigger};
 use crate::expression::Expression;
 use crate::expression::template::{Template, ValueTemplate};
 use crate::limits;
@@ -12,7 +12,8 @@ use crate::parse::problem::Code;
 use crate::parse::reader::{Fields, Node};
 use crate::parse::schema::Schema;
 
-const OF_THE_DELIVERY: [&str; 4] = ["payload", "headers", "query", "bodyHash"];
+/// The variables that differ from one delivery to the next.
+const DELIVERY_VARIABLES: [&str; 4] = ["payload", "headers", "query", "bodyHash"];
 pub const VARIABLES: [&str; 5] = ["payload", "headers", "query", "bodyHash", "settings"];
 
 crate::words! {
@@ -73,12 +74,20 @@ impl Respond {
 
 impl Event {
     pub fn read(fields: &mut Fields) -> Option<Self> {
-        let runs = if fields.get("correlationKey").is_some() { Runs::Optional } else { Runs::Named };
-        Self::read_for(fields, None, &runs)
+        let action_source = if fields.get("correlationKey").is_some() {
+            ActionSource::Optional
+        } else {
+            ActionSource::Required
+        };
+        Self::read_for(fields, None, &action_source)
     }
 
-    /// With `auth` given, the fields have none.
-    pub(crate) fn read_for(fields: &mut Fields, auth: Option<Auth>, runs: &Runs) -> Option<Self> {
+    /// If the caller gives `auth`, the definition has no `auth` field of its own.
+    pub(crate) fn read_for(
+        fields: &mut Fields,
+        auth: Option<Auth>,
+        action_source: &ActionSource,
+    ) -> Option<Self> {
         let auth = auth.or_else(|| {
             Auth::read(fields.require("auth", "{provider: github, secret: WEBHOOK_SECRET}` or `auth: none")?)
         });
@@ -90,24 +99,25 @@ impl Event {
         });
         let filter = fields.get("filter").and_then(|node| Expression::read(node, &VARIABLES));
         let schema = fields.get("schema").and_then(Schema::read);
-        let idempotency_key = fields.get("idempotencyKey").and_then(idempotency_key);
-        let (mut wait, given) = (fields.get("wait"), fields.get("respond"));
-        let respond = given.as_ref().and_then(|node| {
-            node.object(|fields| {
-                wait = fields.get("wait").or(wait.take());
-                Respond::read(fields).filter(|_| {
-                    ["status", "body"].iter().any(|name| node.member(name).is_some())
-                        || node.member("wait").is_none()
-                })
-            })
+        let idempotency_key = fields.get("idempotencyKey").and_then(read_idempotency_key);
+        let mut wait = fields.get("wait");
+        let respond = fields.object("respond", |inner| {
+            let inner_wait = inner.get("wait");
+            let has_reply = inner.node.member("status").is_some() || inner.node.member("body").is_some();
+            // `respond: {wait: 5}` is another way to write `wait: 5`, and keeps the usual reply.
+            let only_waits = inner_wait.is_some() && !has_reply;
+            if inner_wait.is_some() {
+                wait = inner_wait;
+            }
+            let respond = Respond::read(inner);
+            if only_waits { None } else { respond }
         });
         let wait = wait.and_then(|node| node.number(0.0..=limits::WAIT_SECONDS.into()));
-        let correlation = if matches!(runs, Runs::Given(_)) { None } else { fields.get("correlationKey") };
-        let trigger = Trigger::read(fields, &VARIABLES, runs);
-        let rules =
-            ["debounce", "throttle", "rateLimit"].into_iter().filter_map(|name| fields.node.member(name));
-        for rule in rules.filter(|_| trigger.is_none()) {
-            rule.warn(format!("{} holds back runs, and this event starts none", rule.label()), "Remove it");
+        let correlation =
+            if matches!(action_source, ActionSource::Given(_)) { None } else { fields.get("correlationKey") };
+        let trigger = Trigger::read(fields, &VARIABLES, action_source);
+        if trigger.is_none() {
+            warn_of_flow_rules(&fields.node);
         }
         Some(Self {
             methods,
@@ -127,18 +137,27 @@ impl Event {
 
     /// What a delivery leads to, in a word.
     pub fn target(&self) -> String {
-        self.trigger
-            .as_ref()
-            .map_or_else(|| "waiting workflows".into(), |trigger| trigger.target().to_string())
+        match &self.trigger {
+            Some(trigger) => trigger.target().to_string(),
+            None => "waiting workflows".into(),
+        }
     }
 }
 
-fn idempotency_key(node: Node) -> Option<Template> {
+/// For an event that starts no runs.
+fn warn_of_flow_rules(event: &Node) {
+    for name in ["debounce", "throttle", "rateLimit"] {
+        if let Some(rule) = event.member(name) {
+            rule.warn(format!("{} holds back runs, and this event starts none", rule.label()), "Remove it");
+        }
+    }
+}
+
+fn read_idempotency_key(node: Node) -> Option<Template> {
     let template = Template::read(node.clone(), &VARIABLES)?;
-    if template
-        .expressions()
-        .any(|expression| OF_THE_DELIVERY.iter().any(|variable| expression.reads(variable)))
-    {
+    let reads_delivery =
+        |expression: &Expression| DELIVERY_VARIABLES.iter().any(|variable| expression.reads(variable));
+    if template.expressions().any(reads_delivery) {
         return Some(template);
     }
     let message = "`idempotencyKey` is the same for every delivery, so only the first would ever run";

@@ -36,33 +36,35 @@ pub struct FlowControl {
     pub concurrency_limit: Option<u32>,
 }
 
-fn period(node: Node) -> Option<Duration> {
+fn read_period(node: Node) -> Option<Duration> {
     let period = node.duration()?;
-    let is_sane = (Duration::from_millis(1)..=366 * DAY).contains(&period);
-    is_sane.then_some(period).or_else(|| {
-        node.reject(Code::BadValue, format!("{} is out of range", node.label()), "Use from 1ms to 366d")
-    })
+    if !(Duration::from_millis(1)..=366 * DAY).contains(&period) {
+        let message = format!("{} is out of range", node.label());
+        return node.reject(Code::BadValue, message, "Use from 1ms to 366d");
+    }
+    Some(period)
+}
+
+fn read_debounce(fields: &mut Fields, variables: &[&str]) -> Option<Keyed<Debounce>> {
+    let max_wait = fields.get("maxWait").and_then(read_period);
+    let key = fields.get("key").and_then(|node| Template::read_key(node, variables));
+    let period = fields.require("period", "30s").and_then(read_period)?;
+    Some(Keyed { rule: Debounce { period, max_wait }, key })
+}
+
+fn read_rate(fields: &mut Fields, variables: &[&str]) -> Option<Keyed<Rate>> {
+    let limit = fields.require("limit", "10").and_then(|node| node.whole(1..=1_000_000));
+    let period = fields.require("period", "1m").and_then(read_period);
+    let key = fields.get("key").and_then(|node| Template::read_key(node, variables));
+    Some(Keyed { rule: Rate { limit: limit?, period: period? }, key })
 }
 
 impl FlowControl {
     pub fn read(fields: &mut Fields, variables: &[&str]) -> Self {
-        let key = |fields: &mut Fields| Template::read_key(fields.get("key")?, variables);
-        let rate = |fields: &mut Fields| {
-            let limit = fields.require("limit", "10").and_then(|node| node.whole(1..=1_000_000));
-            let (period, key) = (fields.require("period", "1m").and_then(period), key(fields));
-            Some(Keyed { rule: Rate { limit: limit?, period: period? }, key })
-        };
-        let debounce = fields.object("debounce", |fields| {
-            let (max_wait, key) = (fields.get("maxWait").and_then(period), key(fields));
-            Some(Keyed {
-                rule: Debounce { period: fields.require("period", "30s").and_then(period)?, max_wait },
-                key,
-            })
-        });
         Self {
-            debounce,
-            throttle: fields.object("throttle", rate),
-            rate_limit: fields.object("rateLimit", rate),
+            debounce: fields.object("debounce", |fields| read_debounce(fields, variables)),
+            throttle: fields.object("throttle", |fields| read_rate(fields, variables)),
+            rate_limit: fields.object("rateLimit", |fields| read_rate(fields, variables)),
             concurrency_limit: fields.whole("concurrencyLimit", 1..=1000),
         }
     }

@@ -2,11 +2,12 @@
 
 use crate::Word;
 use crate::definitions::action::ActionType;
-use crate::definitions::trigger::{Runs, Trigger};
+use crate::definitions::trigger::{ActionSource, Trigger};
 use crate::expression::Expression;
 use crate::parse::problem::{Code, nearest};
-use crate::parse::reader::{Fields, Node, Reference};
-use crate::parse::slips::{ENVELOPE_MEMBERS, EVENT_MEMBERS};
+use crate::parse::reader::{Fields, Node};
+use crate::parse::reference::Reference;
+use crate::parse::typos::{ENVELOPE_MEMBERS, EVENT_MEMBERS};
 use crate::values::folder::Folder;
 use crate::values::outcome::Status;
 
@@ -23,18 +24,22 @@ impl Occasion {
     /// The names under which `on` knows it, the most general first.
     pub fn names(self) -> Vec<String> {
         let Self::RunEnded(kind, status) = self else { return vec!["inbox.item.created".into()] };
-        let by_kind = match kind {
-            ActionType::Recipe => Some("process"),
-            ActionType::Workflow => Some("workflow"),
-            ActionType::Script => None,
-        };
-        ["run"].into_iter().chain(by_kind).map(|subject| format!("{subject}.{status}")).collect()
+        let mut names = vec![format!("run.{status}")];
+        match kind {
+            ActionType::Recipe => names.push(format!("process.{status}")),
+            ActionType::Workflow => names.push(format!("workflow.{status}")),
+            ActionType::Script => {}
+        }
+        names
     }
 
     fn every_name() -> Vec<String> {
-        let ends = Status::ALL.iter().filter(|status| status.has_ended());
-        let runs = ends.flat_map(|status| ActionType::ALL.iter().map(|kind| Self::RunEnded(*kind, *status)));
-        let mut names: Vec<_> = runs.chain([Self::InboxItemCreated]).flat_map(Self::names).collect();
+        let mut names = Self::InboxItemCreated.names();
+        for status in Status::ALL.iter().filter(|status| status.has_ended()) {
+            for kind in ActionType::ALL {
+                names.extend(Self::RunEnded(*kind, *status).names());
+            }
+        }
         names.sort();
         names.dedup();
         names
@@ -49,55 +54,66 @@ pub struct Hook {
     pub trigger: Trigger,
 }
 
-/// A filter that cannot hold would keep its hook silent for ever.
-fn filter(node: Node) -> Option<Expression> {
+/// Warns of misspelled names, as a filter that cannot hold would keep its hook from ever firing.
+fn read_filter(node: Node) -> Option<Expression> {
     let filter = Expression::read(node.clone(), &VARIABLES)?;
-    for (path, known) in [(&["event"][..], EVENT_MEMBERS), (&["event", "envelope"], ENVELOPE_MEMBERS)] {
-        for name in filter.names_within(path).into_iter().filter(|name| !known.contains(name)) {
-            let remedy = match nearest(name, known.iter().copied()) {
-                _ if path.len() == 1 && ENVELOPE_MEMBERS.contains(&name) => {
-                    format!("Write `event.envelope.{name}`")
-                }
-                Some(near) => format!("Write `{near}`"),
-                None => format!("Use one of: {}", known.join(", ")),
-            };
-            node.warn(format!("`{}` has no `{name}`", path.join(".")), remedy);
+    warn_of_unknown_members(&node, &filter, &["event"], EVENT_MEMBERS);
+    warn_of_unknown_members(&node, &filter, &["event", "envelope"], ENVELOPE_MEMBERS);
+    // In `target == 'workflow:release'`, the workflow should exist.
+    for after_comparison in filter.source().split("target == ").skip(1) {
+        if let Some(quoted) = after_comparison.split(['\'', '"']).nth(1)
+            && let Some(name) = quoted.strip_prefix("workflow:")
+        {
+            node.refer(Reference::Definition(Folder::Workflows, name.into()));
         }
-    }
-    let compared =
-        filter.source().split("target == ").skip(1).filter_map(|rest| rest.split(['\'', '"']).nth(1));
-    for name in compared.filter_map(|target| target.strip_prefix("workflow:")) {
-        node.refer(Reference::Definition(Folder::Workflows, name.into()));
     }
     Some(filter)
 }
 
+fn warn_of_unknown_members(node: &Node, filter: &Expression, path: &[&str], known: &[&str]) {
+    for name in filter.names_within(path) {
+        if known.contains(&name) {
+            continue;
+        }
+        let remedy = if path.len() == 1 && ENVELOPE_MEMBERS.contains(&name) {
+            format!("Write `event.envelope.{name}`")
+        } else if let Some(near) = nearest(name, known.iter().copied()) {
+            format!("Write `{near}`")
+        } else {
+            format!("Use one of: {}", known.join(", "))
+        };
+        node.warn(format!("`{}` has no `{name}`", path.join(".")), remedy);
+    }
+}
+
+/// The names that an item of `on` stands for: itself, or for `run.*` all that start with `run.`.
+fn expand_occasion(text: &str) -> Result<Vec<String>, String> {
+    let text = text.to_lowercase();
+    let known = Occasion::every_name();
+    let is_meant = |name: &str| match text.strip_suffix(".*") {
+        Some(subject) => name.starts_with(&format!("{subject}.")),
+        None => name == text,
+    };
+    let names: Vec<_> = known.iter().filter(|name| is_meant(name)).cloned().collect();
+    if names.is_empty() {
+        return Err(format!("`{text}` is not one of: {}", known.join(", ")));
+    }
+    Ok(names)
+}
+
 impl Hook {
     pub fn read(fields: &mut Fields) -> Option<Self> {
-        let matching = |text: &str| {
-            let (text, known) = (text.to_lowercase(), Occasion::every_name());
-            let matches = |name: &&String| {
-                text.strip_suffix(".*")
-                    .map_or(**name == text, |subject| name.starts_with(&format!("{subject}.")))
-            };
-            let names: Vec<_> = known.iter().filter(matches).cloned().collect();
-            if names.is_empty() {
-                Err(format!("`{text}` is not one of: {}", known.join(", ")))
-            } else {
-                Ok(names)
-            }
-        };
         let on = fields
             .require("on", "run.failed")
-            .map(|node| node.list(|name| name.parsed(matching, "Use one of those")).concat());
-        let filter = fields.get("filter").and_then(filter);
+            .map(|node| node.list(|name| name.parsed(expand_occasion, "Use one of those")).concat());
+        let filter = fields.get("filter").and_then(read_filter);
         fields.refuse(
             "idempotencyKey",
             Code::BadValue,
             "has no place in a hook, which fires once for each event",
             "Remove it",
         );
-        let trigger = Trigger::read(fields, &VARIABLES, &Runs::Named);
+        let trigger = Trigger::read(fields, &VARIABLES, &ActionSource::Required);
         Some(Self { on: on?, filter, trigger: trigger? })
     }
 

@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use url::{Host, Url};
 
+use crate::parse::reader::Node;
+
 /// `slack.com`, `*.github.com` or `127.0.0.1:8080`. Without a port it allows the scheme's own.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HostPattern {
@@ -19,7 +21,9 @@ impl FromStr for HostPattern {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let invalid = || format!("`{text}` is not a host");
-        let (wildcard, rest) = text.strip_prefix("*.").map_or((false, text), |rest| (true, rest));
+        let wildcard = text.starts_with("*.");
+        let rest = text.strip_prefix("*.").unwrap_or(text);
+        // The colons of an IPv6 address are inside brackets, and start no port.
         let (host, port) = match rest.rsplit_once(':') {
             Some((host, port)) if !rest.ends_with(']') => (host, Some(port.parse().map_err(|_| invalid())?)),
             _ => (rest, None),
@@ -33,17 +37,20 @@ impl FromStr for HostPattern {
 }
 
 impl HostPattern {
-    pub fn read(node: crate::parse::reader::Node) -> Option<Self> {
+    pub fn read(node: Node) -> Option<Self> {
         node.parsed(str::parse, "Write it like slack.com, *.github.com or 127.0.0.1:8080")
     }
 
     pub fn matches(&self, url: &Url) -> bool {
-        let port_matches =
-            self.port.map_or(url.port().is_none(), |port| url.port_or_known_default() == Some(port));
+        let port_matches = match self.port {
+            Some(port) => url.port_or_known_default() == Some(port),
+            None => url.port().is_none(),
+        };
         let name = url.host_str().unwrap_or_default().trim_end_matches('.');
         let host_matches = match name.strip_suffix(&self.host.to_string()) {
-            Some(front) if self.wildcard => front.ends_with('.'),
-            front => front == Some(""),
+            Some(subdomain) if self.wildcard => subdomain.ends_with('.'),
+            Some(subdomain) => subdomain.is_empty(),
+            None => false,
         };
         port_matches && host_matches
     }
@@ -57,7 +64,10 @@ impl HostPattern {
 impl fmt::Display for HostPattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", if self.wildcard { "*." } else { "" }, self.host)?;
-        self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
+        if let Some(port) = self.port {
+            write!(f, ":{port}")?;
+        }
+        Ok(())
     }
 }
 

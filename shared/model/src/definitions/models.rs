@@ -53,27 +53,24 @@ impl Model {
         let provider = fields.require("provider", "anthropic").and_then(|node| node.word());
         let model = fields.require("model", "MODEL_ID").and_then(|node| node.text());
         let needs_secret = provider != Some(ModelProvider::Bedrock) && fields.get("baseUrl").is_none();
-        let secret =
-            if needs_secret { fields.require("secret", "MODEL_API_KEY") } else { fields.get("secret") }
-                .and_then(SecretName::read);
+        let secret_node =
+            if needs_secret { fields.require("secret", "MODEL_API_KEY") } else { fields.get("secret") };
+        let secret = secret_node.and_then(SecretName::read);
         let base_url = fields.get("baseUrl").and_then(|node| {
-            match node.parsed(Url::parse, "Write it like https://host/v1")? {
-                url if is_private(&url) || secret.is_none() && url.scheme() == "http" => Some(url),
-                _ => node.reject(
-                    Code::BadValue,
-                    "`baseUrl` is not HTTPS, so others could read the key",
-                    "Use an https:// URL",
-                ),
+            let url = node.parsed(Url::parse, "Write it like https://host/v1")?;
+            // Plain HTTP to another machine is fine as long as no key is sent.
+            if is_private(&url) || (secret.is_none() && url.scheme() == "http") {
+                return Some(url);
             }
+            let message = "`baseUrl` is not HTTPS, so others could read the key";
+            node.reject(Code::BadValue, message, "Use an https:// URL")
         });
-        let accepts =
-            fields.get("accepts").map_or(vec![FileKind::Text, FileKind::Image, FileKind::Pdf], |node| {
-                node.list(|kind| kind.word())
-            });
-        let (max_tokens, temperature) = (
-            fields.whole("maxTokens", 1..=1_000_000),
-            fields.get("temperature").and_then(|node| node.number(0.0..=2.0)),
-        );
+        let accepts = match fields.get("accepts") {
+            Some(node) => node.list(|kind| kind.word()),
+            None => vec![FileKind::Text, FileKind::Image, FileKind::Pdf],
+        };
+        let max_tokens = fields.whole("maxTokens", 1..=1_000_000);
+        let temperature = fields.get("temperature").and_then(|node| node.number(0.0..=2.0));
         Some(Self { provider: provider?, model: model?, base_url, secret, max_tokens, temperature, accepts })
     }
 }

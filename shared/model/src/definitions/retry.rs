@@ -8,6 +8,7 @@ use crate::parse::problem::Code;
 use crate::parse::reader::Fields;
 use crate::values::outcome::{Outcome, Verdict};
 
+/// The longest pause between tries, whoever asks for it.
 const LONGEST_SECONDS: f64 = 30.0 * 86_400.0;
 
 crate::words! {
@@ -56,13 +57,15 @@ impl Retry {
     /// The pause before another try, if there is one after `tries` that ended in `verdict`.
     /// `chance`, from 0 to 1, adds up to a fifth, so that runs that failed together do not return together.
     pub fn pause(&self, tries: u32, verdict: &Verdict, chance: f64) -> Option<Duration> {
-        (tries < self.max_attempts && self.on.contains(&verdict.outcome) && !verdict.interrupted).then(|| {
-            let growth = self.multiplier.powf(f64::from(tries.saturating_sub(1))).min(f64::MAX);
-            let ours = (self.backoff_seconds * growth * (1.0 + chance / 5.0)).min(self.max_backoff_seconds);
-            Duration::from_secs_f64(
-                ours.max(f64::from(verdict.retry_after_seconds.unwrap_or(0)).min(LONGEST_SECONDS)),
-            )
-        })
+        if tries >= self.max_attempts || !self.on.contains(&verdict.outcome) || verdict.interrupted {
+            return None;
+        }
+        // Kept finite, as a backoff of zero times infinity would not be a number.
+        let growth = self.multiplier.powf(f64::from(tries.saturating_sub(1))).min(f64::MAX);
+        let jitter = 1.0 + chance / 5.0;
+        let backoff = (self.backoff_seconds * growth * jitter).min(self.max_backoff_seconds);
+        let retry_after = f64::from(verdict.retry_after_seconds.unwrap_or(0)).min(LONGEST_SECONDS);
+        Some(Duration::from_secs_f64(backoff.max(retry_after)))
     }
 }
 

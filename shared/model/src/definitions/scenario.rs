@@ -5,9 +5,11 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 
 use crate::parse::problem::Code;
-use crate::parse::reader::{Fields, Reference};
+use crate::parse::reader::Fields;
+use crate::parse::reference::Reference;
 use crate::values::name::InnerPath;
 use crate::values::outcome::{Outcome, Status};
+use crate::values::time::in_words;
 use crate::{Json, Time};
 
 #[derive(Clone, Debug)]
@@ -104,14 +106,14 @@ impl Stimulus {
         });
         let payload = fields.get("payload").map(|node| Json::of(node.value));
         let params = fields.get("params").and_then(|node| node.map().cloned()).map(Value::from);
-        let (headers, trigger) = (texts(fields, "headers"), fields.require("trigger", "events/github"));
-        let stimulus = Self { after, trigger: trigger?.text()?, payload, payload_file, params, headers };
-        let (name, reason) = if stimulus.is_delivery() {
-            ("params", "is not part of a delivery")
+        let headers = texts(fields, "headers");
+        let trigger = fields.require("trigger", "events/github")?.text()?;
+        let stimulus = Self { after, trigger, payload, payload_file, params, headers };
+        if stimulus.is_delivery() {
+            fields.refuse("params", Code::BadValue, "is not part of a delivery", "Remove it");
         } else {
-            ("headers", "is only part of a delivery")
-        };
-        fields.refuse(name, Code::BadValue, reason, "Remove it");
+            fields.refuse("headers", Code::BadValue, "is only part of a delivery", "Remove it");
+        }
         Some(stimulus)
     }
 
@@ -122,9 +124,10 @@ impl Stimulus {
 
 impl CannedAnswer {
     fn read(fields: &mut Fields) -> Option<Self> {
-        let body = serde_json::json!({
-            "approved": fields.flag("approved"), "choice": fields.text("choice"), "text": fields.text("text"),
-        });
+        let approved = fields.flag("approved");
+        let choice = fields.text("choice");
+        let text = fields.text("text");
+        let body = serde_json::json!({"approved": approved, "choice": choice, "text": text});
         Some(Self { after: after(fields), body })
     }
 }
@@ -132,10 +135,14 @@ impl CannedAnswer {
 impl CannedReply {
     fn read(fields: &mut Fields) -> Option<Self> {
         at_most_one(fields, &["json", "body"]);
-        let (mut headers, json) = (texts(fields, "headers"), fields.get("json"));
-        headers.splice(..0, json.iter().map(|_| ("content-type".into(), "application/json".into())));
+        let mut headers = texts(fields, "headers");
+        let json = fields.get("json");
+        if json.is_some() {
+            headers.insert(0, ("content-type".into(), "application/json".into()));
+        }
         let body = fields.get("body").and_then(|node| node.any_text());
-        let (method, times) = (fields.text("method"), fields.whole("times", 1..=u32::MAX));
+        let method = fields.text("method");
+        let times = fields.whole("times", 1..=u32::MAX);
         let status = fields.whole("status", 200..=599).unwrap_or(200) as u16;
         Some(Self {
             url: fields.require("url", "https://api.example.com/*")?.text()?,
@@ -173,8 +180,8 @@ impl CannedMessage {
 
 impl CannedCommand {
     fn read(fields: &mut Fields) -> Option<Self> {
-        let [stdout, stderr] = ["stdout", "stderr"]
-            .map(|name| fields.get(name).and_then(|node| node.any_text()).unwrap_or_default());
+        let stdout = fields.get("stdout").and_then(|node| node.any_text()).unwrap_or_default();
+        let stderr = fields.get("stderr").and_then(|node| node.any_text()).unwrap_or_default();
         Some(Self { exit_code: fields.whole("exitCode", 0..=255).unwrap_or(0), stdout, stderr })
     }
 }
@@ -182,14 +189,17 @@ impl CannedCommand {
 impl Expected {
     fn read(fields: &mut Fields) -> Option<Self> {
         let mut members = Map::new();
-        let mut note =
-            |name: &str, value: Option<Value>| members.extend(value.map(|value| (name.into(), value)));
+        let mut note = |name: &str, value: Option<Value>| {
+            if let Some(value) = value {
+                members.insert(name.to_owned(), value);
+            }
+        };
         note("status", fields.word::<Status>("status").map(|status| status.to_string().into()));
         note("runs", fields.whole("runs", 0..=u32::MAX).map(Value::from));
         note("failedRuns", fields.whole("failedRuns", 0..=u32::MAX).map(Value::from));
         note("outcome", fields.word::<Outcome>("outcome").map(|outcome| outcome.to_string().into()));
         let took = fields.get("took").and_then(|node| node.duration());
-        note("took", took.map(|took| crate::values::time::in_words(took).into()));
+        note("took", took.map(|took| in_words(took).into()));
         for name in ["output", "reply"] {
             note(name, fields.get(name).map(|node| node.value.clone()));
         }
@@ -212,7 +222,8 @@ impl Scenario {
         let first = Stimulus::read(fields, Duration::ZERO);
         let expect =
             fields.require("expect", "{status: completed}").and_then(|node| node.object(Expected::read));
-        let (name, secrets) = (fields.text("name"), texts(fields, "secrets"));
+        let name = fields.text("name");
+        let secrets = texts(fields, "secrets");
         let now = fields.get("now").and_then(|node| node.parsed(str::parse, "Write it in RFC 3339"));
         let deliveries = fields.list("deliveries", |node| node.object(later));
         let answers = fields.list("answers", |node| node.object(CannedAnswer::read));

@@ -2,7 +2,7 @@
 
 use jiff::tz::TimeZone;
 
-use crate::definitions::trigger::{Runs, Trigger};
+use crate::definitions::trigger::{ActionSource, Trigger};
 use crate::parse::problem::Code;
 use crate::parse::reader::{Fields, Node};
 use crate::timetable::{self, Timetable, Written};
@@ -57,27 +57,26 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn read(fields: &mut Fields) -> Option<Self> {
-        Self::read_for(fields, &Runs::Named)
+        Self::read_for(fields, &ActionSource::Required)
     }
 
     /// A recipe's own trigger calls its timetable `expression`.
-    pub(crate) fn read_for(fields: &mut Fields, runs: &Runs) -> Option<Self> {
-        let is_own = matches!(runs, Runs::Given(_));
+    pub(crate) fn read_for(fields: &mut Fields, action_source: &ActionSource) -> Option<Self> {
+        let is_in_recipe = matches!(action_source, ActionSource::Given(_));
         let zone = fields
             .get("timezone")
             .and_then(|node| node.parsed(timetable::zone, "Use a name such as Europe/Berlin"));
         let zone = zone.unwrap_or(TimeZone::UTC);
-        let given: Vec<_> = if is_own { &["expression"][..] } else { &["cron", "at", "rule"] }
-            .iter()
-            .filter_map(|name| Some((*name, fields.get(name)?)))
-            .collect();
+        let clock_fields: &[&str] = if is_in_recipe { &["expression"] } else { &["cron", "at", "rule"] };
+        let given = fields.present(clock_fields);
         let remedy =
-            if is_own { "Add an `expression`" } else { "Give exactly one of `cron`, `at` and `rule`" };
-        let own_trigger = given
-            .first()
-            .filter(|_| is_own)
-            .and_then(|(_, node)| node.value.as_str())
-            .map(|text| TriggerId::RecipeCron(text.trim().to_owned()));
+            if is_in_recipe { "Add an `expression`" } else { "Give exactly one of `cron`, `at` and `rule`" };
+        let own_trigger = match given.first() {
+            Some((_, node)) if is_in_recipe => {
+                node.value.as_str().map(|text| TriggerId::RecipeCron(text.trim().to_owned()))
+            }
+            _ => None,
+        };
         let clock = match &given[..] {
             [] => fields.node.reject(Code::NoneSet, "the schedule has no timetable", remedy),
             [(name, node)] => Clock::read(name, node, &zone),
@@ -100,10 +99,10 @@ impl Schedule {
                 remedy,
             );
         }
-        let (overlap, catch_up) =
-            (fields.word("overlap").unwrap_or_default(), fields.word("catchUp").unwrap_or_default());
+        let overlap = fields.word("overlap").unwrap_or_default();
+        let catch_up = fields.word("catchUp").unwrap_or_default();
         let payload = fields.get("payload").map_or_else(Json::empty_object, |node| Json::of(node.value));
-        let trigger = Trigger::read(fields, &VARIABLES, runs);
+        let trigger = Trigger::read(fields, &VARIABLES, action_source);
         Some(Self {
             clock: clock?,
             own_trigger,
@@ -150,16 +149,12 @@ impl Clock {
                 zone: zone.iana_name().unwrap_or("UTC").into(),
             })
         };
+        let at = |text: &str| Timetable::new(Written::At(Time::parse_in(text, zone)?));
         match field {
             "cron" | "expression" => {
                 node.parsed(cron, "Write it like \"0 8 * * MON-FRI\"").map(Self::Timetable)
             }
-            "at" => node
-                .parsed(
-                    |text| Timetable::new(Written::At(Time::parse_in(text, zone)?)),
-                    "Write year, month and day in that order",
-                )
-                .map(Self::Timetable),
+            "at" => node.parsed(at, "Write year, month and day in that order").map(Self::Timetable),
             _ => node.parsed(rule_name, "Give the rule's name, not its ARN").map(Self::Rule),
         }
     }
@@ -171,8 +166,8 @@ fn rule_name(text: &str) -> Result<String, String> {
         (1..=256).contains(&part.len())
             && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
     };
-    name.split('/')
-        .all(is_plain)
-        .then(|| name.to_owned())
-        .ok_or_else(|| format!("`{text}` is not the name of an EventBridge rule"))
+    if !name.split('/').all(is_plain) {
+        return Err(format!("`{text}` is not the name of an EventBridge rule"));
+    }
+    Ok(name.to_owned())
 }

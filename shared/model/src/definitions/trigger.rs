@@ -29,10 +29,12 @@ pub struct Recovery {
 }
 
 /// Where a trigger's action comes from.
-pub enum Runs {
-    Named,
-    /// If it names none, there is no trigger and no issue.
+pub enum ActionSource {
+    /// The definition must name one.
+    Required,
+    /// The definition may name one. If it names none, there is no trigger and no issue.
     Optional,
+    /// It is known already: a recipe's own trigger runs that recipe.
     Given(Work),
 }
 
@@ -57,18 +59,21 @@ impl Trigger {
     }
 
     /// `variables` are those that this kind of trigger gives its expressions.
-    pub fn read(fields: &mut Fields, variables: &[&str], runs: &Runs) -> Option<Self> {
-        let [concurrency_key, thread] =
-            ["concurrencyKey", "thread"].map(|name| Template::read_key(fields.get(name)?, variables));
+    pub fn read(fields: &mut Fields, variables: &[&str], action_source: &ActionSource) -> Option<Self> {
+        let concurrency_key =
+            fields.get("concurrencyKey").and_then(|node| Template::read_key(node, variables));
+        let thread = fields.get("thread").and_then(|node| Template::read_key(node, variables));
         let recovery = Recovery {
             retry: fields.object("retry", Retry::read),
             on_crash: fields.word("onCrash").unwrap_or_default(),
         };
         let description = fields.get("description").and_then(|node| node.any_text());
-        let (enabled, created_by) = (fields.flag("enabled").unwrap_or(true), fields.text("createdBy"));
-        let action = match runs {
-            Runs::Given(work) => Parsed::around(fields, work),
-            runs => Parsed::any(fields, matches!(runs, Runs::Optional))?,
+        let enabled = fields.flag("enabled").unwrap_or(true);
+        let created_by = fields.text("createdBy");
+        let action = match action_source {
+            ActionSource::Required => Parsed::any(fields, false)?,
+            ActionSource::Optional => Parsed::any(fields, true)?,
+            ActionSource::Given(work) => Parsed::for_work(fields, work),
         };
         let action = action.template(variables)?;
         Some(Self {

@@ -1,4 +1,5 @@
-//! Bounds the memory of one evaluation. A sender chooses a payload's sizes, and an expression may multiply them.
+//! Bounds the memory of one evaluation.
+//! A sender chooses a payload's sizes, and an expression may multiply them.
 //!
 //! Whatever goes into a list or a map is charged, and so is text that is put together.
 
@@ -16,13 +17,16 @@ const BYTES: usize = 64 * MIB;
 /// What a value takes beside its content.
 const OVERHEAD: usize = 16;
 const CHARGED: &str = "(charged)";
-/// These can multiply their operands, so ours take the place of the library's and charge beforehand.
-const OWN: [(&str, &str); 2] = [("replace", "(replace)"), ("join", "(join)")];
+/// `replace` and `join` can multiply their operands' size, so calls to them go to functions of these names,
+/// which charge before they build anything.
+const REPLACE: &str = "(replace)";
+const JOIN: &str = "(join)";
 
 thread_local! {
     static LEFT: Cell<usize> = const { Cell::new(0) };
 }
 
+/// Gives the next evaluation on this thread the whole budget.
 pub fn renew() {
     LEFT.set(BYTES);
 }
@@ -30,8 +34,10 @@ pub fn renew() {
 fn spend(bytes: usize) -> Result<(), ExecutionError> {
     let left = LEFT.get().checked_sub(bytes);
     LEFT.set(left.unwrap_or(0));
-    left.map(drop)
-        .ok_or_else(|| ExecutionError::function_error("size", "it builds more than the limit of 64 MiB"))
+    match left {
+        Some(_) => Ok(()),
+        None => Err(ExecutionError::function_error("size", "it builds more than the limit of 64 MiB")),
+    }
 }
 
 pub fn charge(value: &Value) -> Result<(), ExecutionError> {
@@ -41,9 +47,16 @@ pub fn charge(value: &Value) -> Result<(), ExecutionError> {
         Value::Bytes(bytes) => spend(bytes.len()),
         Value::List(items) => items.iter().try_for_each(charge),
         Value::Map(map) => {
-            map.map.iter().try_for_each(|(key, value)| charge(&key.into()).and_then(|()| charge(value)))
+            for (key, value) in map.map.iter() {
+                charge(&key.into())?;
+                charge(value)?;
+            }
+            Ok(())
         }
-        other => <&OptionalValue>::try_from(other).ok().and_then(OptionalValue::value).map_or(Ok(()), charge),
+        other => match <&OptionalValue>::try_from(other).ok().and_then(OptionalValue::value) {
+            Some(inner) => charge(inner),
+            None => Ok(()),
+        },
     }
 }
 
@@ -55,7 +68,8 @@ fn replace(Arguments(arguments): Arguments) -> ResolveResult {
         }
         _ => return Err(ExecutionError::function_error("replace", "it takes text, and two texts")),
     };
-    spend(text.matches(from.as_str()).take(most).count().saturating_mul(to.len()))?;
+    let replacements = text.matches(from.as_str()).take(most).count();
+    spend(replacements.saturating_mul(to.len()))?;
     Ok(text.replacen(from.as_str(), to, most).into())
 }
 
@@ -68,29 +82,41 @@ fn join(Arguments(arguments): Arguments) -> ResolveResult {
         _ => return Err(unfit()),
     };
     spend(items.len().saturating_mul(between.len()))?;
-    let texts = items
-        .iter()
-        .map(|item| if let Value::String(text) = item { Ok(text.as_str()) } else { Err(unfit()) });
-    Ok(texts.collect::<Result<Vec<_>, _>>()?.join(&between).into())
+    let mut texts = Vec::new();
+    for item in items.iter() {
+        let Value::String(text) = item else { return Err(unfit()) };
+        texts.push(text.as_str());
+    }
+    Ok(texts.join(between.as_str()).into())
 }
 
 pub fn declare(context: &mut Context) {
     let declared = [
         context.add_function(CHARGED, |value: Value| charge(&value).map(|()| value)),
-        context.add_function(OWN[0].1, replace),
-        context.add_function(OWN[1].1, join),
+        context.add_function(REPLACE, replace),
+        context.add_function(JOIN, join),
     ];
-    declared.into_iter().for_each(|declared| declared.expect("CEL has no function of this name"));
+    for result in declared {
+        result.expect("CEL has no function of this name");
+    }
 }
 
+/// Wraps `element` in a call that charges for its value.
 pub fn charge_for(element: &mut IdedExpr) {
     let inner = IdedExpr { id: element.id, expr: std::mem::take(&mut element.expr) };
     element.expr = Expr::Call(CallExpr { func_name: CHARGED.into(), target: None, args: vec![inner] });
 }
 
+/// Points a call of `replace` or `join` at the function that charges.
+/// The call's receiver becomes its first argument.
 pub fn redirect(call: &mut CallExpr) {
-    if let Some((_, ours)) = OWN.iter().find(|(name, _)| *name == call.func_name) {
-        call.func_name = (*ours).into();
-        call.args.splice(..0, call.target.take().map(|target| *target));
+    let charging = match call.func_name.as_str() {
+        "replace" => REPLACE,
+        "join" => JOIN,
+        _ => return,
+    };
+    call.func_name = charging.into();
+    if let Some(target) = call.target.take() {
+        call.args.insert(0, *target);
     }
 }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use base64::prelude::*;
 use cel::Value;
 use cel::objects::OptionalValue;
+use serde_json::Value as JsonValue;
 use serde_json::value::RawValue;
 
 use super::order;
@@ -14,7 +15,7 @@ use crate::json;
 /// Converts the parts of `raw` that `wanted` selects.
 pub fn to_cel(raw: &RawValue, wanted: &Selection) -> Value {
     if wanted.whole {
-        return serde_json::from_str(raw.get()).map_or(Value::Null, whole);
+        return serde_json::from_str(raw.get()).map_or(Value::Null, convert_all);
     }
     // A value that is only looked into, and is no object, has none of the members asked for.
     let members = json::members(raw).unwrap_or_default().into_iter();
@@ -23,18 +24,23 @@ pub fn to_cel(raw: &RawValue, wanted: &Selection) -> Value {
     selected.collect::<HashMap<_, _>>().into()
 }
 
-fn whole(value: serde_json::Value) -> Value {
-    use serde_json::Value as J;
+fn convert_all(value: JsonValue) -> Value {
     match value {
-        J::Null => Value::Null,
-        J::Bool(flag) => Value::Bool(flag),
-        J::Number(n) => (n.as_i64().map(Value::Int))
-            .or(n.as_u64().map(Value::UInt))
-            .unwrap_or_else(|| number(n.as_f64().unwrap_or(f64::NAN))),
-        J::String(text) => text.into(),
-        J::Array(items) => items.into_iter().map(whole).collect::<Vec<_>>().into(),
-        J::Object(members) => {
-            order::map(members.into_iter().map(|(name, value)| (name.into(), whole(value))).collect())
+        JsonValue::Null => Value::Null,
+        JsonValue::Bool(flag) => Value::Bool(flag),
+        JsonValue::Number(n) => {
+            if let Some(signed) = n.as_i64() {
+                Value::Int(signed)
+            } else if let Some(unsigned) = n.as_u64() {
+                Value::UInt(unsigned)
+            } else {
+                number(n.as_f64().unwrap_or(f64::NAN))
+            }
+        }
+        JsonValue::String(text) => text.into(),
+        JsonValue::Array(items) => items.into_iter().map(convert_all).collect::<Vec<_>>().into(),
+        JsonValue::Object(members) => {
+            order::map(members.into_iter().map(|(name, value)| (name.into(), convert_all(value))).collect())
         }
     }
 }
@@ -45,9 +51,9 @@ pub fn number(value: f64) -> Value {
     if value.fract() == 0.0 && value.abs() <= EXACT { Value::Int(value as i64) } else { Value::Float(value) }
 }
 
-pub fn to_json(value: &Value) -> Result<serde_json::Value, String> {
+pub fn to_json(value: &Value) -> Result<JsonValue, String> {
     Ok(match value {
-        Value::Null => serde_json::Value::Null,
+        Value::Null => JsonValue::Null,
         Value::Bool(flag) => (*flag).into(),
         Value::Int(n) => (*n).into(),
         Value::UInt(n) => (*n).into(),

@@ -9,12 +9,15 @@ mod selection;
 pub mod template;
 
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use cel::{Context, Deadline, Env, ExecutionError, IdedExpr, Interrupt, RuntimeOptions};
 
 use self::selection::Selection;
 use crate::parse::problem::{Code, nearest};
-use crate::parse::reader::{Node, Reference};
+use crate::parse::reader::Node;
+use crate::parse::reference::Reference;
+use crate::values::masking::shorten;
 use crate::{Json, json, limits};
 
 /// Gives the value of a variable. It is asked only for those that an expression reads.
@@ -22,8 +25,8 @@ pub type Scope<'a> = &'a (dyn Fn(&str) -> Option<Json> + Sync);
 
 /// Bounds the work of `map`, `filter` and their kin on a large payload.
 const ITERATIONS: u64 = 1_000_000;
-/// One iteration may itself search a whole list.
-const LOOPING: std::time::Duration = std::time::Duration::from_secs(2);
+/// Bounds the time in loops. Counting iterations is not enough, as one may itself search a whole list.
+const LOOP_TIMEOUT: Duration = Duration::from_secs(2);
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
@@ -78,37 +81,17 @@ impl Expression {
             format!("`{source}` is not valid CEL: {}", reason.split(" expecting {").next().unwrap_or(reason))
         })?;
         let reads = Selection::of(&tree, &ENV)?;
-        if let Some(name) = reads
-            .member("headers")
-            .into_iter()
-            .flat_map(Selection::names)
-            .find(|name| name.contains(char::is_uppercase))
-        {
-            return Err(format!(
-                "header names are in lower case here: write headers['{}']",
-                name.to_lowercase()
-            ));
-        }
-        if let Some(unknown) = reads.names().find(|name| !variables.contains(name)) {
-            let hint = match nearest(unknown, variables.iter().copied()) {
-                _ if source.contains(&format!("-{unknown}")) => {
-                    "a name with `-` goes in brackets, as in headers['x-id']".into()
-                }
-                Some(name) => format!("the nearest is `{name}`"),
-                None => format!("text needs quotes, as in '{unknown}'"),
-            };
-            return Err(format!(
-                "`{source}` reads `{unknown}`, but only {} exist here; {hint}",
-                variables.join(", ")
-            ));
-        }
-        let form = selection::path(&tree).filter(|_| reads.names().next().is_some()).map_or_else(
-            || {
+        check_header_names(&reads)?;
+        check_variables(source, &reads, variables)?;
+        // A bare type name such as `string` looks like a path, but reads no variable.
+        let reads_a_variable = reads.names().next().is_some();
+        let form = match selection::path(&tree) {
+            Some(path) if reads_a_variable => Form::Path(path),
+            _ => {
                 rewrite::rewrite(&mut tree);
                 Form::Program(tree)
-            },
-            Form::Path,
-        );
+            }
+        };
         Ok(Self { source: source.to_owned(), reads, form })
     }
 
@@ -120,31 +103,47 @@ impl Expression {
         } else {
             "Correct the expression"
         };
-        Self::compile(&source, variables)
-            .inspect(|expression| expression.refer(&node))
-            .map_or_else(|error| node.reject(Code::BadExpression, error, remedy), Some)
+        match Self::compile(&source, variables) {
+            Ok(expression) => {
+                expression.refer(&node);
+                Some(expression)
+            }
+            Err(error) => node.reject(Code::BadExpression, error, remedy),
+        }
     }
 
+    /// Notes at `node` which members of `state`, `settings` and `params` the expression reads.
     pub(crate) fn refer(&self, node: &Node) {
-        let read = |variable| self.members_read(variable).into_iter().flatten().map(String::from);
         match self.members_read("state") {
-            Some(_) => read("state").for_each(|name| node.refer(Reference::Stored(Some(name)))),
-            None => node.refer(Reference::Stored(None)),
+            Some(names) => {
+                for name in names {
+                    node.refer(Reference::StateMember(Some(name.to_owned())));
+                }
+            }
+            None => node.refer(Reference::StateMember(None)),
         }
-        // What is tested for may well be absent.
-        if !self.source.contains("has(") {
-            let references =
-                read("settings").map(Reference::Setting).chain(read("params").map(Reference::Parameter));
-            references.for_each(|reference| node.refer(reference));
+        // An expression that tests with `has()` expects members to be absent, so they are not looked for.
+        if self.source.contains("has(") {
+            return;
+        }
+        for name in self.members_read("settings").unwrap_or_default() {
+            node.refer(Reference::Setting(name.to_owned()));
+        }
+        for name in self.members_read("params").unwrap_or_default() {
+            node.refer(Reference::Parameter(name.to_owned()));
         }
     }
 
     /// The members of the value at `path` that the expression names.
     pub(crate) fn names_within(&self, path: &[&str]) -> Vec<&str> {
-        let within = path.iter().try_fold(&self.reads, |within, name| {
-            within.members().find(|(own, _)| own == name).map(|(_, inner)| inner)
-        });
-        within.into_iter().flat_map(Selection::names).collect()
+        let mut within = &self.reads;
+        for wanted in path {
+            let Some((_, inner)) = within.members().find(|(name, _)| name == wanted) else {
+                return Vec::new();
+            };
+            within = inner;
+        }
+        within.names().collect()
     }
 
     pub fn source(&self) -> &str {
@@ -158,56 +157,93 @@ impl Expression {
 
     /// The members of `variable` that the value depends on. `None` if it may be any.
     pub fn members_read(&self, variable: &str) -> Option<Vec<&str>> {
-        self.reads
-            .member(variable)
-            .map_or(Some(Vec::new()), |read| (!read.whole).then(|| read.names().collect()))
-    }
-
-    pub fn evaluate(&self, scope: Scope) -> Result<Json, EvalError> {
-        let missing =
-            |name: &str| EvalError::Missing { expression: self.source.clone(), name: name.to_owned() };
-        let failed = |reason: String| EvalError::Failed { expression: self.source.clone(), reason };
-        match &self.form {
-            Form::Path(path) => {
-                let root = scope(&path[0]).ok_or_else(|| missing(&path[0]))?;
-                let found =
-                    path[1..].iter().try_fold(root.raw(), |raw, name| json::at(raw, &[name]).ok_or(name));
-                found.map(Json::from).map_err(|name| missing(name))
-            }
-            Form::Program(tree) => ROOT.with(|root| {
-                let (deadline, mut context) = (Deadline::after(LOOPING), root.new_inner_scope());
-                context.set_interrupt(&deadline);
-                budget::renew();
-                order::forget();
-                for (name, wanted) in self.reads.members() {
-                    let value = scope(name).ok_or_else(|| missing(name))?;
-                    context.add_variable_from_value(name, convert::to_cel(value.raw(), wanted));
-                }
-                let result = match context.resolve(tree) {
-                    Ok(value) => convert::to_json(&value).map(|value| Json::of(&value)).map_err(failed),
-                    Err(ExecutionError::NoSuchKey(name)) => Err(missing(&name)),
-                    Err(ExecutionError::IndexOutOfBounds(index)) => {
-                        Err(missing(&format!("[{}]", convert::to_json(&index).unwrap_or_default())))
-                    }
-                    Err(_) if deadline.is_interrupted() => {
-                        Err(failed("it loops past the limit of 2 seconds".into()))
-                    }
-                    // Errors quote their operands, which may be most of a payload.
-                    Err(error) => Err(failed(crate::values::masking::shorten(&error.to_string(), 200))),
-                };
-                order::forget();
-                result
-            }),
+        match self.reads.member(variable) {
+            Some(read) if read.whole => None,
+            Some(read) => Some(read.names().collect()),
+            None => Some(Vec::new()),
         }
     }
 
-    /// For `filter` and `if`.
+    pub fn evaluate(&self, scope: Scope) -> Result<Json, EvalError> {
+        match &self.form {
+            Form::Path(path) => self.follow_path(path, scope),
+            Form::Program(tree) => self.run_program(tree, scope),
+        }
+    }
+
+    /// Evaluates a condition, such as a `filter` or an `if`.
     pub fn holds(&self, scope: Scope) -> Result<bool, EvalError> {
-        self.evaluate(scope)?.read().map_err(|_| EvalError::Failed {
-            expression: self.source.clone(),
-            reason: "it is neither true nor false".into(),
+        self.evaluate(scope)?.read().map_err(|_| self.failed("it is neither true nor false"))
+    }
+
+    fn follow_path(&self, path: &[String], scope: Scope) -> Result<Json, EvalError> {
+        let variable = scope(&path[0]).ok_or_else(|| self.missing(&path[0]))?;
+        let mut value = variable.raw();
+        for name in &path[1..] {
+            value = json::at(value, &[name]).ok_or_else(|| self.missing(name))?;
+        }
+        Ok(Json::from(value))
+    }
+
+    fn run_program(&self, tree: &IdedExpr, scope: Scope) -> Result<Json, EvalError> {
+        ROOT.with(|root| {
+            let deadline = Deadline::after(LOOP_TIMEOUT);
+            let mut context = root.new_inner_scope();
+            context.set_interrupt(&deadline);
+            budget::renew();
+            order::forget();
+            for (name, wanted) in self.reads.members() {
+                let value = scope(name).ok_or_else(|| self.missing(name))?;
+                context.add_variable_from_value(name, convert::to_cel(value.raw(), wanted));
+            }
+            let result = match context.resolve(tree) {
+                Ok(value) => match convert::to_json(&value) {
+                    Ok(value) => Ok(Json::of(&value)),
+                    Err(reason) => Err(self.failed(reason)),
+                },
+                Err(ExecutionError::NoSuchKey(name)) => Err(self.missing(&name)),
+                Err(ExecutionError::IndexOutOfBounds(index)) => {
+                    let index = convert::to_json(&index).unwrap_or_default();
+                    Err(self.missing(&format!("[{index}]")))
+                }
+                Err(_) if deadline.is_interrupted() => {
+                    Err(self.failed("it loops past the limit of 2 seconds"))
+                }
+                // Errors quote their operands, which may be most of a payload.
+                Err(error) => Err(self.failed(shorten(&error.to_string(), 200))),
+            };
+            order::forget();
+            result
         })
     }
+
+    fn missing(&self, name: &str) -> EvalError {
+        EvalError::Missing { expression: self.source.clone(), name: name.to_owned() }
+    }
+
+    fn failed(&self, reason: impl Into<String>) -> EvalError {
+        EvalError::Failed { expression: self.source.clone(), reason: reason.into() }
+    }
+}
+
+/// Headers reach expressions with their names in lower case, so any other name would never be found.
+fn check_header_names(reads: &Selection) -> Result<(), String> {
+    let Some(headers) = reads.member("headers") else { return Ok(()) };
+    let Some(name) = headers.names().find(|name| name.contains(char::is_uppercase)) else { return Ok(()) };
+    Err(format!("header names are in lower case here: write headers['{}']", name.to_lowercase()))
+}
+
+/// Requires that the expression reads nothing but `variables`.
+fn check_variables(source: &str, reads: &Selection, variables: &[&str]) -> Result<(), String> {
+    let Some(unknown) = reads.names().find(|name| !variables.contains(name)) else { return Ok(()) };
+    let hint = if source.contains(&format!("-{unknown}")) {
+        "a name with `-` goes in brackets, as in headers['x-id']".to_owned()
+    } else if let Some(name) = nearest(unknown, variables.iter().copied()) {
+        format!("the nearest is `{name}`")
+    } else {
+        format!("text needs quotes, as in '{unknown}'")
+    };
+    Err(format!("`{source}` reads `{unknown}`, but only {} exist here; {hint}", variables.join(", ")))
 }
 
 #[cfg(test)]

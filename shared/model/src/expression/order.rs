@@ -1,6 +1,6 @@
 //! The order of a map's members.
 //!
-//! The library's maps are hashed, so a loop over one would go in another order each time. The order
+//! The cel crate's maps are hashed, so a loop over one would go in another order each time. The order
 //! in which each JSON object was written is noted here for the length of an evaluation. A map that the
 //! expression builds itself goes by its sorted keys.
 
@@ -39,12 +39,15 @@ pub fn map(members: Vec<(Key, Value)>) -> Value {
         ORDERS.with_borrow_mut(|all| match all.get_mut(&sorted) {
             Some(orders) if orders.first_seen == written => {}
             Some(orders) => orders.others.push((map.clone(), written)),
-            None => drop(all.insert(sorted, Orders { first_seen: written, others: Vec::new() })),
+            None => {
+                all.insert(sorted, Orders { first_seen: written, others: Vec::new() });
+            }
         });
     }
     Value::Map(map)
 }
 
+/// The map's keys in the order in which they were written, or sorted if that is not known.
 pub fn keys(map: &Map) -> Vec<Key> {
     let mut sorted: Vec<_> = map.map.keys().cloned().collect();
     sorted.sort();
@@ -67,7 +70,7 @@ pub fn declare(context: &mut Context) {
     context.add_function(IN_ORDER, in_order).expect("CEL has no function of this name");
 }
 
-/// Has a loop over `range` take a map's keys in their order.
+/// Wraps what a loop runs over, so that a map gives its keys in their order.
 pub fn loop_in_order(range: &mut IdedExpr) {
     if !matches!(range.expr, Expr::List(_) | Expr::Comprehension(_)) {
         let inner = IdedExpr { id: range.id, expr: std::mem::take(&mut range.expr) };

@@ -1,11 +1,12 @@
-//! Points a parsed expression at our own arithmetic, budget and order of members.
+//! Rewrites a parsed expression to use oncue's arithmetic, memory budget and order of members.
 
 use cel::IdedExpr;
 use cel::common::ast::{EntryExpr, Expr};
 
 use super::{arithmetic, budget, order};
 
-fn element(tree: &mut IdedExpr) {
+/// For what goes into a list or a map, which also counts against the budget.
+fn rewrite_element(tree: &mut IdedExpr) {
     rewrite(tree);
     budget::charge_for(tree);
 }
@@ -15,19 +16,31 @@ pub fn rewrite(tree: &mut IdedExpr) {
         Expr::Call(call) => {
             arithmetic::redirect(call);
             budget::redirect(call);
-            call.target.as_deref_mut().into_iter().chain(&mut call.args).for_each(rewrite);
+            if let Some(target) = &mut call.target {
+                rewrite(target);
+            }
+            for argument in &mut call.args {
+                rewrite(argument);
+            }
         }
         Expr::Comprehension(each) => {
-            let parts = [&mut each.iter_range, &mut each.accu_init, &mut each.loop_cond, &mut each.loop_step];
-            parts.into_iter().chain([&mut each.result]).for_each(rewrite);
+            rewrite(&mut each.iter_range);
+            rewrite(&mut each.accu_init);
+            rewrite(&mut each.loop_cond);
+            rewrite(&mut each.loop_step);
+            rewrite(&mut each.result);
             order::loop_in_order(&mut each.iter_range);
         }
-        Expr::List(list) => list.elements.iter_mut().for_each(element),
+        Expr::List(list) => {
+            for element in &mut list.elements {
+                rewrite_element(element);
+            }
+        }
         Expr::Map(map) => {
             for entry in &mut map.entries {
                 if let EntryExpr::MapEntry(entry) = &mut entry.expr {
-                    element(&mut entry.key);
-                    element(&mut entry.value);
+                    rewrite_element(&mut entry.key);
+                    rewrite_element(&mut entry.value);
                 }
             }
         }

@@ -9,7 +9,7 @@ use cel::{Env, IdedExpr};
 const TYPES: [&str; 10] =
     ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
 
-/// Evaluation recurses as deep as the tree is.
+/// The deepest tree allowed. Evaluation is recursive, so a deeper one could overflow the stack.
 const DEPTH: usize = 100;
 
 #[derive(Clone, Debug, Default)]
@@ -42,11 +42,15 @@ impl Selection {
 
 /// The names in `a.b['c']`, if the expression is nothing else.
 pub fn path(tree: &IdedExpr) -> Option<Vec<String>> {
-    let (mut names, mut tree) = (Vec::new(), tree);
+    // The tree has the last name at its root, so the names are found in reverse.
+    let mut names = Vec::new();
+    let mut tree = tree;
     loop {
         let (operand, name) = match &tree.expr {
             Expr::Ident(name) => {
-                return Some([name.clone()].into_iter().chain(names.into_iter().rev()).collect());
+                names.push(name.clone());
+                names.reverse();
+                return Some(names);
             }
             Expr::Select(select) if !select.test => (&*select.operand, select.field.as_str()),
             Expr::Call(call) if call.func_name == operators::INDEX => match &call.args[..] {
@@ -62,6 +66,7 @@ pub fn path(tree: &IdedExpr) -> Option<Vec<String>> {
     }
 }
 
+/// A walk over an expression's tree, which collects what it reads.
 struct Walk<'a> {
     reads: Selection,
     /// The loop variables in scope.
@@ -70,6 +75,7 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
+    /// Adds `path` to what is read, and gives the selection at its end.
     fn note(&mut self, path: Vec<String>) -> &mut Selection {
         path.into_iter().fold(&mut self.reads, |selection, name| selection.members.entry(name).or_default())
     }
@@ -90,6 +96,7 @@ impl<'a> Walk<'a> {
         }
         let outer = self.bound.len();
         let children: Vec<&IdedExpr> = match &tree.expr {
+            // `has(a.b)` needs to know whether `b` is there, but none of its content.
             Expr::Select(select) => match path(&select.operand) {
                 Some(path) if self.is_variable(&path[0]) => {
                     self.note([path, vec![select.field.clone()]].concat());
@@ -99,6 +106,7 @@ impl<'a> Walk<'a> {
             },
             Expr::Call(call) => {
                 let name = &call.func_name;
+                // In `math.greatest(…)`, `math` is part of the function's name and not a variable.
                 let qualified =
                     call.target.as_deref().and_then(path).map(|path| format!("{}.{name}", path.join(".")));
                 let namespaced = qualified.is_some_and(|name| self.env.function(&name).is_some());
@@ -109,13 +117,17 @@ impl<'a> Walk<'a> {
             }
             Expr::Comprehension(each) => {
                 self.visit(&each.iter_range, depth + 1)?;
-                self.bound.extend(
-                    [&each.iter_var, &each.accu_var].into_iter().chain(&each.iter_var2).map(String::as_str),
-                );
+                self.bound.push(&each.iter_var);
+                self.bound.push(&each.accu_var);
+                if let Some(second) = &each.iter_var2 {
+                    self.bound.push(second);
+                }
                 vec![&each.accu_init, &each.loop_cond, &each.loop_step, &each.result]
             }
             Expr::List(list) => list.elements.iter().collect(),
-            Expr::Map(map) => (map.entries.iter())
+            Expr::Map(map) => map
+                .entries
+                .iter()
                 .flat_map(|entry| match &entry.expr {
                     EntryExpr::MapEntry(entry) => vec![&entry.key, &entry.value],
                     EntryExpr::StructField(field) => vec![&field.value],
@@ -124,7 +136,9 @@ impl<'a> Walk<'a> {
             Expr::Struct(message) => return Err(format!("CEL has no type `{}` here", message.type_name)),
             Expr::Ident(_) | Expr::Literal(_) | Expr::Unspecified => Vec::new(),
         };
-        children.into_iter().try_for_each(|child| self.visit(child, depth + 1))?;
+        for child in children {
+            self.visit(child, depth + 1)?;
+        }
         self.bound.truncate(outer);
         Ok(())
     }

@@ -24,7 +24,8 @@ enum Part {
 
 impl Template {
     pub fn compile(mut text: &str, variables: &[&str]) -> Result<Self, String> {
-        let (mut parts, mut literal) = (Vec::new(), String::new());
+        let mut parts = Vec::new();
+        let mut literal = String::new();
         while let Some((before, after)) = text.split_once("${") {
             if let Some(before) = before.strip_suffix('$') {
                 literal.extend([before, "${"]);
@@ -33,37 +34,42 @@ impl Template {
             }
             let end = closing_brace(after).ok_or("a `${` is never closed; write `$${` for a literal `${`")?;
             literal.push_str(before);
-            parts.extend((!literal.is_empty()).then(|| Part::Text(std::mem::take(&mut literal))));
+            if !literal.is_empty() {
+                parts.push(Part::Text(std::mem::take(&mut literal)));
+            }
             parts.push(Part::Value(Expression::compile(&after[..end], variables)?));
             text = &after[end + 1..];
         }
         literal.push_str(text);
-        parts.extend((!literal.is_empty()).then_some(Part::Text(literal)));
+        if !literal.is_empty() {
+            parts.push(Part::Text(literal));
+        }
         Ok(Self { parts })
     }
 
     pub fn read(node: Node, variables: &[&str]) -> Option<Self> {
-        let refer = |template: &Self| template.expressions().for_each(|expression| expression.refer(&node));
-        Self::compile(&node.any_text()?, variables).inspect(refer).map_or_else(
-            |error| {
-                node.reject(
-                    Code::BadExpression,
-                    format!("{}: {error}", node.label()),
-                    "Correct the expression",
-                )
-            },
-            Some,
-        )
+        match Self::compile(&node.any_text()?, variables) {
+            Ok(template) => {
+                for expression in template.expressions() {
+                    expression.refer(&node);
+                }
+                Some(template)
+            }
+            Err(error) => {
+                let message = format!("{}: {error}", node.label());
+                node.reject(Code::BadExpression, message, "Correct the expression")
+            }
+        }
     }
 
     /// Reads a key, where an expression without its `${…}` would give every run the same one.
     pub fn read_key(node: Node, variables: &[&str]) -> Option<Self> {
         let template = Self::read(node.clone(), variables)?;
-        let reads = |text: &str| {
+        let starts_with_variable = |text: &str| {
             text.split_once(['.', '['])
                 .is_some_and(|(name, _)| variables.contains(&name.trim_start_matches(['$', '{'])))
         };
-        if template.constant().is_some_and(|text| text.contains("{{") || reads(text)) {
+        if template.constant().is_some_and(|text| text.contains("{{") || starts_with_variable(text)) {
             let message = format!("{} is plain text, the same for every run", node.label());
             return node.reject(Code::BadValue, message, "Write the expression inside `${…}`");
         }
@@ -105,35 +111,51 @@ impl Template {
     /// The text as a URL. A value that stands after the host is escaped, so that it stays one value:
     /// in the query all of it, and in the path all but its slashes.
     pub fn url(&self, scope: Scope) -> Result<String, EvalError> {
-        self.parts.iter().try_fold(String::new(), |url, part| {
+        let escape = |text: &str| utf8_percent_encode(text, ESCAPED).to_string();
+        let mut url = String::new();
+        for part in &self.parts {
             let expression = match part {
-                Part::Text(text) => return Ok(url + text),
+                Part::Text(text) => {
+                    url.push_str(text);
+                    continue;
+                }
                 Part::Value(expression) => expression,
             };
             let value = json::plain_text(expression.evaluate(scope)?.raw());
-            let escaped = |text: &str| utf8_percent_encode(text, ESCAPED).to_string();
-            Ok(match url.split_once("://").map_or("", |(_, rest)| rest) {
-                rest if rest.contains(['?', '#']) => url + &escaped(&value),
-                rest if !rest.contains('/') => url + &value,
-                _ if value.split('/').any(|segment| matches!(segment, "." | "..")) => {
-                    return Err(EvalError::Failed {
-                        expression: expression.source().into(),
-                        reason: "it would lead out of the URL's path".into(),
-                    });
+            let after_scheme = url.split_once("://").map_or("", |(_, rest)| rest);
+            let is_in_query = after_scheme.contains(['?', '#']);
+            let is_in_path = after_scheme.contains('/');
+            if is_in_query {
+                url.push_str(&escape(&value));
+            } else if is_in_path {
+                if value.split('/').any(|segment| matches!(segment, "." | "..")) {
+                    return Err(expression.failed("it would lead out of the URL's path"));
                 }
-                _ => url + &value.split('/').map(escaped).collect::<Vec<_>>().join("/"),
-            })
+                let segments: Vec<_> = value.split('/').map(escape).collect();
+                url.push_str(&segments.join("/"));
+            } else {
+                url.push_str(&value);
+            }
+        }
+        Ok(url)
+    }
+
+    /// The text as a key. Fails if any `${…}` finds nothing, null or empty text; the error says which.
+    pub fn key(&self, scope: Scope) -> Result<String, EvalError> {
+        self.join(|expression| {
+            let value = expression.evaluate(scope)?;
+            if matches!(value.text(), "null" | "\"\"") {
+                return Err(expression.failed(format!("it is {value}")));
+            }
+            Ok(value)
         })
     }
 
-    /// The text as a key. There is none if any `${…}` finds nothing, null or empty text; the error says which.
-    pub fn key(&self, scope: Scope) -> Result<String, EvalError> {
-        self.join(|expression| match expression.evaluate(scope)? {
-            value if matches!(value.text(), "null" | "\"\"") => Err(EvalError::Failed {
-                expression: expression.source().into(),
-                reason: format!("it is {value}"),
-            }),
-            value => Ok(value),
+    /// The text as XML, with each value escaped.
+    fn xml(&self, scope: Scope) -> Result<String, EvalError> {
+        self.join(|expression| {
+            let value = json::plain_text(expression.evaluate(scope)?.raw());
+            Ok(Json::of(&escape_markup(&value)))
         })
     }
 
@@ -146,25 +168,32 @@ impl Template {
     }
 }
 
-/// Text that stays text in XML and HTML.
+/// Escapes text for XML and HTML, and drops the control characters that XML does not allow.
 pub fn escape_markup(text: &str) -> String {
-    let escaped = text.chars().filter(|c| !c.is_control() || c.is_ascii_whitespace() && *c != '\x0C').map(
-        |c| match c {
-            '&' | '<' | '>' | '"' | '\'' => format!("&#{};", u32::from(c)),
-            c => c.into(),
-        },
-    );
-    escaped.collect()
+    let mut escaped = String::new();
+    for c in text.chars() {
+        match c {
+            '&' | '<' | '>' | '"' | '\'' => escaped.push_str(&format!("&#{};", u32::from(c))),
+            '\t' | '\n' | '\r' => escaped.push(c),
+            _ if c.is_control() => {}
+            _ => escaped.push(c),
+        }
+    }
+    escaped
 }
 
 /// Finds the `}` that ends an expression, past those of its maps and strings.
 fn closing_brace(text: &str) -> Option<usize> {
-    let (mut depth, mut quote, mut escaped) = (0usize, None, false);
+    let mut depth = 0usize;
+    // The quote that opened the current string.
+    let mut quote = None;
+    let mut escaped = false;
     for (at, c) in text.char_indices() {
         match (quote, c) {
             _ if escaped => escaped = false,
             (Some(_), '\\') => escaped = true,
-            (Some(open), _) => quote = quote.filter(|_| c != open),
+            (Some(open), _) if c == open => quote = None,
+            (Some(_), _) => {}
             (None, '\'' | '"') => quote = Some(c),
             (None, '{') => depth += 1,
             (None, '}') if depth == 0 => return Some(at),
@@ -211,9 +240,7 @@ impl ValueTemplate {
         Ok(match self {
             Self::Constant(value) => value.clone(),
             Self::Text(template) => template.value(scope)?,
-            Self::Xml(template) => Json::of(&template.join(|expression| {
-                Ok(Json::of(&escape_markup(&json::plain_text(expression.evaluate(scope)?.raw()))))
-            })?),
+            Self::Xml(template) => Json::of(&template.xml(scope)?),
             Self::Url(template) => Json::of(&template.url(scope)?),
             Self::List(items) => {
                 Json::of(&items.iter().map(|item| item.value(scope)).collect::<Result<Vec<_>, _>>()?)

@@ -3,7 +3,8 @@
 mod names;
 pub mod problem;
 pub mod reader;
+pub mod reference;
 pub mod schema;
-pub(crate) mod slips;
 pub mod text;
+pub(crate) mod typos;
 pub(crate) mod yaml;

@@ -15,9 +15,12 @@ impl SecretName {
 impl ToolName {
     /// The error suggests the nearest name.
     pub fn named(name: &str) -> Result<Self, String> {
-        Self::from_word(name).map_err(|_| match nearest(name, Self::ALL.iter().map(|tool| tool.word())) {
-            Some(near) => format!("there is no tool `{name}`; the nearest is `{near}`"),
-            None => format!("there is no tool `{name}`"),
+        Self::from_word(name).map_err(|_| {
+            let known = Self::ALL.iter().map(|tool| tool.word());
+            match nearest(name, known) {
+                Some(near) => format!("there is no tool `{name}`; the nearest is `{near}`"),
+                None => format!("there is no tool `{name}`"),
+            }
         })
     }
 

@@ -23,7 +23,7 @@ crate::words! {
     }
 }
 
-/// One step of the way to a value in a document.
+/// One segment of the path to a value in a document.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
     Field(String),
@@ -41,7 +41,7 @@ pub struct Issue {
     pub remedy: String,
 }
 
-/// `script.params` or `tokens[0].id`.
+/// A path as messages show it, such as `script.params` or `tokens[0].id`.
 pub fn dotted(path: &[Step]) -> String {
     path.iter().fold(String::new(), |text, step| match step {
         Step::Field(name) if text.is_empty() => name.clone(),
@@ -82,16 +82,16 @@ impl fmt::Display for Problem {
     }
 }
 
-/// The known name that `name` most likely is a slip for.
+/// The known name that `name` is most likely a typo for.
 pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let name = name.to_lowercase();
+    let similarity = |known: &str| strsim::normalized_damerau_levenshtein(&name, &known.to_lowercase());
     known
         .into_iter()
+        // A far longer name cannot be similar, and comparing it would take long.
         .filter(|candidate| name.len() <= 4 * candidate.len())
-        .map(|candidate| {
-            (strsim::normalized_damerau_levenshtein(&name, &candidate.to_lowercase()), candidate)
-        })
-        .filter(|(likeness, _)| *likeness >= 0.5)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|candidate| (similarity(candidate), candidate))
+        .filter(|(score, _)| *score >= 0.5)
+        .max_by(|(a, _), (b, _)| a.total_cmp(b))
         .map(|(_, candidate)| candidate)
 }

@@ -12,58 +12,17 @@ use serde_json::{Map, Value};
 
 use crate::Word;
 use crate::parse::problem::{Code, Issue, Step, dotted, nearest};
-use crate::values::folder::Folder;
+use crate::parse::reference::{Reference, ReferenceAt};
+use crate::values::time::parse_duration;
 
-/// Something that a definition names, and that must exist in its project.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Reference {
-    Script(String),
-    Recipe {
-        name: String,
-        profile: Option<String>,
-    },
-    Model(String),
-    Setting(String),
-    /// A member of a workflow's `params`.
-    Parameter(String),
-    Definition(Folder, String),
-    GithubSecret,
-    Workflow {
-        name: String,
-        /// The parameters that it is given.
-        given: Vec<String>,
-    },
-    /// A member of a workflow's `state`, or any.
-    Stored(Option<String>),
-    /// Something valid that cannot be meant: a message and a remedy.
-    Doubt(String, String),
-    /// Something that can be read and run, but is refused when publishing: a message and a remedy.
-    Objection(String, String),
-    /// An event that a task waits for.
-    Awaited(String),
-    /// A secret that a task reads.
-    Secret(crate::values::secret::SecretName),
-}
+/// How many of the latest issues a new one is compared with, to drop repeats.
+const RECENT_ISSUES: usize = 16;
 
-impl Reference {
-    /// Whether the project runs all the same if it is broken, and fails or does nothing at that place.
-    pub fn is_loose(&self) -> bool {
-        match self {
-            Self::Stored(_)
-            | Self::Setting(_)
-            | Self::Parameter(_)
-            | Self::Doubt(..)
-            | Self::Definition(Folder::Workflows, _) => true,
-            Self::Model(name) => name == "default",
-            _ => false,
-        }
-    }
-}
-
+/// What the readers of one document have noted.
 #[derive(Default)]
 pub struct Findings {
     pub issues: RefCell<Vec<Issue>>,
-    pub references: RefCell<Vec<(Vec<Step>, Reference)>>,
+    pub references: RefCell<Vec<ReferenceAt>>,
 }
 
 impl Findings {
@@ -80,7 +39,7 @@ pub fn read_object<T>(value: &Value, read: impl FnOnce(&mut Fields) -> Option<T>
     built.filter(|_| issues.is_empty()).ok_or(issues)
 }
 
-/// A value and the way to it.
+/// A value and its path in the document.
 #[derive(Clone)]
 pub struct Node<'a> {
     pub value: &'a Value,
@@ -89,17 +48,14 @@ pub struct Node<'a> {
 }
 
 impl<'a> Node<'a> {
-    /// Notes an issue here. Always `None`, to end a reader with.
+    /// Notes an issue at this value. Always gives `None`, so that a reader can return it.
     pub fn reject<T>(&self, code: Code, message: impl Into<String>, remedy: impl Into<String>) -> Option<T> {
         let issue = Issue { path: self.path.clone(), code, message: message.into(), remedy: remedy.into() };
         let mut issues = self.findings.issues.borrow_mut();
-        // Two readers may look at one field.
-        if !issues
-            .iter()
-            .rev()
-            .take(16)
-            .any(|noted| noted.path == issue.path && noted.message == issue.message)
-        {
+        // Two readers may look at one field, and find the same fault.
+        let mut recent = issues.iter().rev().take(RECENT_ISSUES);
+        let is_repeat = recent.any(|noted| noted.path == issue.path && noted.message == issue.message);
+        if !is_repeat {
             issues.push(issue);
         }
         None
@@ -109,27 +65,28 @@ impl<'a> Node<'a> {
         self.reject::<()>(code, message, remedy);
     }
 
+    /// Notes that this value names something, which is looked for once the whole project has been read.
     pub fn refer(&self, reference: Reference) {
-        self.findings.references.borrow_mut().push((self.path.clone(), reference));
+        self.findings.references.borrow_mut().push(ReferenceAt { path: self.path.clone(), reference });
     }
 
     pub fn warn(&self, message: impl Into<String>, remedy: impl Into<String>) {
-        self.refer(Reference::Doubt(message.into(), remedy.into()));
+        self.refer(Reference::Warning { message: message.into(), remedy: remedy.into() });
     }
 
     /// For a check that revisions which are already stored need not pass. A reported issue, in contrast,
-    /// means that the definition cannot be read, and closes it.
+    /// makes the definition unreadable, so that a stored revision would no longer run it.
     pub fn refuse_to_publish(&self, message: impl Into<String>, remedy: impl Into<String>) {
-        self.refer(Reference::Objection(message.into(), remedy.into()));
+        self.refer(Reference::Unpublishable { message: message.into(), remedy: remedy.into() });
     }
 
-    /// What this value and those inside it have just referred to.
+    /// The references noted since reading entered this value, newest first.
     pub fn references(&self) -> Vec<Reference> {
         let all = self.findings.references.borrow();
         all.iter()
             .rev()
-            .take_while(|(path, _)| path.starts_with(&self.path))
-            .map(|(_, reference)| reference.clone())
+            .take_while(|noted| noted.path.starts_with(&self.path))
+            .map(|noted| noted.reference.clone())
             .collect()
     }
 
@@ -183,10 +140,10 @@ impl<'a> Node<'a> {
 
     /// Text that `parse` accepts. Its error is the message.
     pub fn parsed<T, E: Display>(&self, parse: impl FnOnce(&str) -> Result<T, E>, remedy: &str) -> Option<T> {
-        parse(&self.text()?).map_or_else(
-            |error| self.reject(Code::BadValue, format!("{}: {error}", self.label()), remedy),
-            Some,
-        )
+        match parse(&self.text()?) {
+            Ok(value) => Some(value),
+            Err(error) => self.reject(Code::BadValue, format!("{}: {error}", self.label()), remedy),
+        }
     }
 
     pub fn word<T: Word>(&self) -> Option<T> {
@@ -194,7 +151,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn duration(&self) -> Option<Duration> {
-        self.parsed(crate::values::time::parse_duration, "Write a number and its unit")
+        self.parsed(parse_duration, "Write a number and its unit")
     }
 
     pub fn flag(&self) -> Option<bool> {
@@ -250,7 +207,8 @@ impl<'a> Node<'a> {
         let entries = self.map().into_iter().flatten();
         entries
             .filter_map(|(name, value)| {
-                Some((name.clone(), read(name, self.child(Step::Field(name.clone()), value))?))
+                let node = self.child(Step::Field(name.clone()), value);
+                Some((name.clone(), read(name, node)?))
             })
             .collect()
     }
@@ -297,6 +255,11 @@ impl<'a> Fields<'a> {
         self.map.get(name).map(|value| self.node.child(Step::Field(name.to_owned()), value))
     }
 
+    /// Those of the fields `names` that are given, for a choice of exactly one.
+    pub(crate) fn present(&mut self, names: &[&'static str]) -> Vec<(&'static str, Node<'a>)> {
+        names.iter().filter_map(|&name| Some((name, self.get(name)?))).collect()
+    }
+
     /// `example` shows a value in the remedy.
     pub fn require(&mut self, name: &'static str, example: &str) -> Option<Node<'a>> {
         self.get(name).or_else(|| {
@@ -329,15 +292,12 @@ impl<'a> Fields<'a> {
         self.get(name)?.whole(range)
     }
 
-    /// A number of them, or a duration such as `3d`.
+    /// A number of seconds, or a duration such as `3d`.
     pub fn seconds(&mut self, name: &'static str, range: RangeInclusive<u32>) -> Option<u32> {
         let node = self.get(name)?;
-        let spelled = node
-            .value
-            .as_str()
-            .and_then(|text| crate::values::time::parse_duration(text).ok())
-            .map(|time| time.as_secs_f64().into());
-        Node { value: spelled.as_ref().unwrap_or(node.value), ..node }.whole(range)
+        let duration = node.value.as_str().and_then(|text| parse_duration(text).ok());
+        let seconds = duration.map(|duration| Value::from(duration.as_secs_f64()));
+        Node { value: seconds.as_ref().unwrap_or(node.value), ..node }.whole(range)
     }
 
     pub fn list<T>(&mut self, name: &'static str, read: impl FnMut(Node<'a>) -> Option<T>) -> Vec<T> {

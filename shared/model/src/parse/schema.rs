@@ -24,14 +24,13 @@ impl Schema {
     }
 
     pub fn read(node: Node) -> Option<Self> {
-        let reject = |error| {
-            node.reject(
-                Code::BadValue,
-                format!("{} is not a JSON Schema: {error}", node.label()),
-                "Correct the schema",
-            )
-        };
-        Self::compile(node.value).map_or_else(reject, Some)
+        match Self::compile(node.value) {
+            Ok(schema) => Some(schema),
+            Err(error) => {
+                let message = format!("{} is not a JSON Schema: {error}", node.label());
+                node.reject(Code::BadValue, message, "Correct the schema")
+            }
+        }
     }
 
     /// The messages name places and rules, never the values, which may be large or private.

@@ -1,13 +1,16 @@
-//! The documents of a revision, after the cascade.
+//! The documents of a revision: the project's own files, and those of its kits and tenant folder that they
+//! do not hide.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
+use crate::Json;
+use crate::definitions::config;
 use crate::definitions::environment::CHOICE;
 use crate::parse::problem::Problem;
 use crate::parse::text::utf8_text;
-use crate::project::is_config;
 use crate::values::folder::Folder;
 use crate::values::name::InnerPath;
 use crate::values::permission::Author;
@@ -22,13 +25,23 @@ pub struct Document {
     pub author: Option<Author>,
 }
 
-/// The files of settings of the layers after the first are kept under this, where no document can be.
+/// The folder that holds the oncue.yaml of each layer after the first. No user's document can be there.
 pub const LAYER_SETTINGS: &str = ".layers/";
+
+/// Whether `path` is the file of a project's settings, however its name is spelled.
+pub fn is_config(path: &str) -> bool {
+    [config::FILE, "oncue.yml"].iter().any(|name| path.eq_ignore_ascii_case(name))
+}
 
 /// Whether oncue itself put the document there.
 pub fn is_internal(path: &str) -> bool {
     path.starts_with(LAYER_SETTINGS) || path == CHOICE
 }
+
+/// A document's path, layer, size and author in a packed bundle. The fields have no names because it is
+/// stored as a JSON array, from which the revision's id is computed.
+#[derive(Serialize, Deserialize)]
+struct IndexEntry(InnerPath, String, usize, Option<Author>);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Bundle {
@@ -47,11 +60,10 @@ impl Bundle {
         let defined: BTreeSet<_> = paths.iter().filter_map(|path| Folder::of(path)).collect();
         for (path, document) in later.documents {
             if is_config(&path) {
-                self.documents.extend(
-                    format!("{LAYER_SETTINGS}{}.yaml", self.documents.len())
-                        .parse()
-                        .map(|path| (path, document)),
-                );
+                let moved = format!("{LAYER_SETTINGS}{}.yaml", self.documents.len());
+                if let Ok(moved) = moved.parse() {
+                    self.documents.insert(moved, document);
+                }
             } else if !Folder::of(&path).is_some_and(|definition| defined.contains(&definition)) {
                 self.documents.entry(path).or_insert(document);
             }
@@ -70,7 +82,9 @@ impl Bundle {
     }
 
     pub fn choose_environment(&mut self, name: &str) {
-        CHOICE.parse().into_iter().for_each(|path| self.add("", path, name.to_owned().into()));
+        if let Ok(path) = CHOICE.parse() {
+            self.add("", path, name.to_owned().into());
+        }
     }
 
     pub fn size(&self) -> usize {
@@ -80,20 +94,19 @@ impl Bundle {
     /// The same documents, with all but the definitions emptied.
     pub fn outline(&self) -> Self {
         let mut outline = self.clone();
-        let others = outline
-            .documents
-            .iter_mut()
-            .filter(|(path, _)| !is_config(path) && !is_internal(path) && Folder::of(path).is_none());
-        others.for_each(|(_, document)| document.bytes.clear());
+        for (path, document) in &mut outline.documents {
+            if !is_config(path) && !is_internal(path) && Folder::of(path).is_none() {
+                document.bytes.clear();
+            }
+        }
         outline
     }
 
-    /// Where a reader finds the document, from the project's folder.
+    /// The path of the file that the document came from, relative to the project's folder, for messages.
     pub fn origin(&self, path: &str) -> String {
         match self.documents.get(path) {
             Some(document) if !document.layer.is_empty() => {
-                let path =
-                    if path.starts_with(LAYER_SETTINGS) { crate::definitions::config::FILE } else { path };
+                let path = if path.starts_with(LAYER_SETTINGS) { config::FILE } else { path };
                 format!("{}/{path}", document.layer.trim_end_matches('/'))
             }
             _ => path.to_owned(),
@@ -107,23 +120,26 @@ impl Bundle {
 
     /// A line of JSON that lists the documents, then their bytes. Equal bundles give equal bytes.
     pub fn pack(&self) -> Vec<u8> {
-        let index: Vec<_> = self
-            .documents
-            .iter()
-            .map(|(path, document)| (path, &document.layer, document.bytes.len(), &document.author))
-            .collect();
-        let mut packed = format!("{}\n", crate::Json::of(&index)).into_bytes();
-        self.documents.values().for_each(|document| packed.extend_from_slice(&document.bytes));
+        let entries = self.documents.iter().map(|(path, document)| {
+            IndexEntry(path.clone(), document.layer.clone(), document.bytes.len(), document.author.clone())
+        });
+        let index: Vec<_> = entries.collect();
+        let mut packed = format!("{}\n", Json::of(&index)).into_bytes();
+        for document in self.documents.values() {
+            packed.extend_from_slice(&document.bytes);
+        }
         packed
     }
 
     pub fn unpack(mut packed: Bytes) -> Option<Self> {
-        let index = packed.split_to(memchr::memchr(b'\n', &packed)? + 1);
+        let first_line = packed.split_to(memchr::memchr(b'\n', &packed)? + 1);
+        let index: Vec<IndexEntry> = serde_json::from_slice(&first_line).ok()?;
         let mut bundle = Self::default();
-        for (path, layer, size, author) in
-            serde_json::from_slice::<Vec<(InnerPath, String, usize, Option<Author>)>>(&index).ok()?
-        {
-            let bytes = (size <= packed.len()).then(|| packed.split_to(size))?;
+        for IndexEntry(path, layer, size, author) in index {
+            if size > packed.len() {
+                return None;
+            }
+            let bytes = packed.split_to(size);
             bundle.documents.insert(path, Document { layer, bytes, author });
         }
         Some(bundle)

@@ -16,7 +16,8 @@ pub struct Endpoint<'a> {
     pub trigger: TriggerId,
     pub path: String,
     pub event: &'a Event,
-    /// For a recipe's own trigger. One that shares its URL with others has an id.
+    /// `None` for an event, and `Some` for a recipe's own trigger. The inner value is the id of a `github`
+    /// trigger, which needs one because all of them share a URL.
     pub recipes_own: Option<Option<String>>,
 }
 
@@ -28,6 +29,16 @@ impl<'a> Endpoint<'a> {
             path: format!("/events/{name}"),
             event,
             recipes_own: None,
+        }
+    }
+
+    fn of_github(agent: &Name, github: &'a Github) -> Self {
+        Self {
+            name: format!("{agent}:github:{}", github.id),
+            trigger: github.trigger_id(),
+            path: "/webhooks/github".into(),
+            event: &github.event,
+            recipes_own: Some(Some(github.id.clone())),
         }
     }
 }
@@ -51,12 +62,8 @@ impl Project {
     }
 
     pub fn hook_endpoint(&self, agent: &str, path: &str) -> Option<Endpoint<'_>> {
-        let (path, event) = self
-            .recipes
-            .get(agent)?
-            .triggers
-            .webhooks
-            .get_key_value(&format!("/{}", path.trim_matches('/')))?;
+        let webhooks = &self.recipes.get(agent)?.triggers.webhooks;
+        let (path, event) = webhooks.get_key_value(&format!("/{}", path.trim_matches('/')))?;
         let name = format!("{agent}:webhook{}", path.replace('/', ":"));
         Some(Endpoint {
             name,
@@ -68,23 +75,10 @@ impl Project {
     }
 
     pub fn github_endpoints(&self) -> impl Iterator<Item = (&Name, &Github, Endpoint<'_>)> {
-        self.recipes
-            .iter()
-            .flat_map(|(agent, recipe)| recipe.triggers.github.iter().map(move |github| (agent, github)))
-            .map(|(agent, github)| {
-                let (name, own) = (format!("{agent}:github:{}", github.id), Some(Some(github.id.clone())));
-                (
-                    agent,
-                    github,
-                    Endpoint {
-                        name,
-                        trigger: github.trigger_id(),
-                        path: "/webhooks/github".into(),
-                        event: &github.event,
-                        recipes_own: own,
-                    },
-                )
-            })
+        self.recipes.iter().flat_map(|(agent, recipe)| {
+            let triggers = recipe.triggers.github.iter();
+            triggers.map(move |github| (agent, github, Endpoint::of_github(agent, github)))
+        })
     }
 
     pub fn endpoints(&self) -> impl Iterator<Item = Endpoint<'_>> {

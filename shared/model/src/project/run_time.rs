@@ -1,14 +1,15 @@
 //! An event, schedule or hook that a run has written. It is read like a file, but is part of no revision.
 
-use super::compiler::Compiler;
-use super::{Folder, Project};
+use super::Project;
+use super::bundle::Bundle;
+use super::compiler::{Compiler, Partial};
 use crate::Json;
 use crate::definitions::event::Event;
 use crate::definitions::hook::Hook;
 use crate::definitions::schedule::Schedule;
 use crate::definitions::trigger::Trigger;
-use crate::project::bundle::Bundle;
-use crate::project::references::References;
+use crate::parse::reference::{ReferenceAt, Severity};
+use crate::values::folder::Folder;
 
 #[derive(Clone, Debug)]
 pub enum Definition {
@@ -27,30 +28,31 @@ impl Definition {
     pub fn check(folder: Folder, text: &Json, project: &Project) -> Result<Self, String> {
         let (definition, references) = Self::with_references(folder, text)?;
         let issues: Vec<_> = project
-            .unresolved("", &references, false)
+            .unresolved("", &references, Severity::Error)
             .map(|issue| format!("{}: {}. {}", issue.code, issue.message, issue.remedy))
             .collect();
         if issues.is_empty() { Ok(definition) } else { Err(issues.join("; ")) }
     }
 
-    fn with_references(folder: Folder, text: &Json) -> Result<(Self, References), String> {
+    fn with_references(folder: Folder, text: &Json) -> Result<(Self, Vec<ReferenceAt>), String> {
         let path = format!("{folder}/definition.yaml");
         let mut bundle = Bundle::default();
         bundle.add("", path.parse()?, text.to_string().into());
-        let mut compiler = Compiler { keeps_partial: false, ..Compiler::new(&bundle) };
+        let mut compiler = Compiler::new(&bundle, Partial::Discard);
         let definition = match folder {
             Folder::Events => compiler.file(&path, Event::read).map(Box::new).map(Self::Event),
             Folder::Schedules => compiler.file(&path, Schedule::read).map(Box::new).map(Self::Schedule),
             Folder::Hooks => compiler.file(&path, Hook::read).map(Box::new).map(Self::Hook),
             Folder::Recipes | Folder::Workflows => return Err(format!("{folder} come only from files")),
         };
-        let references = compiler.references.into_iter().flat_map(|(_, references)| references).collect();
-        definition.map(|definition| (definition, references)).ok_or_else(|| {
+        let Some(definition) = definition else {
             let problems = compiler.problems.iter();
             let described =
                 problems.map(|problem| format!("{}: {}. {}", problem.code, problem.message, problem.remedy));
-            described.collect::<Vec<_>>().join("; ")
-        })
+            return Err(described.collect::<Vec<_>>().join("; "));
+        };
+        let references = compiler.references.into_iter().flat_map(|file| file.references).collect();
+        Ok((definition, references))
     }
 
     pub fn event(&self) -> Option<&Event> {

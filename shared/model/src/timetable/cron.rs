@@ -1,9 +1,18 @@
-//! Cron expressions. croner matches wall-clock times; what a change of the clocks does to them is decided here.
+//! Cron expressions. The croner crate matches wall-clock times; this module decides what a change of the
+//! clocks, such as daylight saving time, does to them.
 
 use croner::parser::CronParser;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
+
+// The positions of the fields, in an expression that has all seven.
+const SECOND: usize = 0;
+const MINUTE: usize = 1;
+const HOUR: usize = 2;
+const DAY: usize = 3;
+const MONTH: usize = 4;
+const WEEKDAY: usize = 5;
 
 const FIELDS: [&str; 7] = ["second", "minute", "hour", "day-of-month", "month", "day-of-week", "year"];
 const RANGES: [&str; 7] =
@@ -31,17 +40,16 @@ pub struct Cron {
 fn unwrap_ranges(text: &str, field: usize, sunday_is_1: bool) -> String {
     let first_day = usize::from(sunday_is_1);
     let (low, high, names) = match field {
-        0 | 1 => (0, 59, ""),
-        2 => (0, 23, ""),
-        3 => (1, 31, ""),
-        4 => (1, 12, "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"),
-        5 => (first_day, first_day + 6, "SUN MON TUE WED THU FRI SAT"),
+        SECOND | MINUTE => (0, 59, ""),
+        HOUR => (0, 23, ""),
+        DAY => (1, 31, ""),
+        MONTH => (1, 12, "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"),
+        WEEKDAY => (first_day, first_day + 6, "SUN MON TUE WED THU FRI SAT"),
         _ => return text.to_owned(),
     };
     let value = |text: &str| {
-        text.parse().ok().or_else(|| {
-            Some(low + names.split_whitespace().position(|name| name.eq_ignore_ascii_case(text))?)
-        })
+        let by_name = names.split_whitespace().position(|name| name.eq_ignore_ascii_case(text));
+        text.parse::<usize>().ok().or(by_name.map(|index| low + index))
     };
     let parts = text.split(',').map(|part| {
         match part.split_once('-').and_then(|(from, to)| value(from).zip(value(to))) {
@@ -52,13 +60,40 @@ fn unwrap_ranges(text: &str, field: usize, sunday_is_1: bool) -> String {
     parts.collect::<Vec<_>>().join(",")
 }
 
+/// Refuses a step such as `*/90` in the minute field, which would not tick every 90 minutes.
+fn check_steps(fields: &[&str; 7]) -> Result<(), String> {
+    for (field, widest) in [(SECOND, 60), (MINUTE, 60), (HOUR, 24)] {
+        let step = fields[field].split('/').nth(1).and_then(|step| step.parse::<u32>().ok());
+        if step.is_some_and(|step| step > widest) {
+            return Err(format!(
+                "the step of the {} field, `{}`, starts again with each round of the clock; \
+                 write it like rate(90 minutes)",
+                FIELDS[field], fields[field]
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// croner's errors do not name the field, so this parses each field with `*` in all the others.
+fn invalid_field(parser: &CronParser, fields: &[&str; 7]) -> Option<usize> {
+    (0..fields.len()).find(|&field| {
+        let mut alone = ["*"; 7];
+        alone[field] = fields[field];
+        parser.parse(&alone.join(" ")).is_err()
+    })
+}
+
 impl Cron {
     /// Five fields, six with seconds first, or a nickname.
     pub fn unix(expression: &str) -> Result<Self, String> {
         if expression.starts_with('@') {
             let known = NICKNAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(expression));
-            let names = || NICKNAMES.map(|(name, _)| name).join(", ");
-            return Self::unix(known.ok_or_else(|| format!("`{expression}` is not one of: {}", names()))?.1);
+            let Some((_, fields)) = known else {
+                let names = NICKNAMES.map(|(name, _)| name).join(", ");
+                return Err(format!("`{expression}` is not one of: {names}"));
+            };
+            return Self::unix(fields);
         }
         match expression.split_whitespace().collect::<Vec<_>>()[..] {
             [minute, hour, day, month, weekday] => {
@@ -94,57 +129,41 @@ impl Cron {
         }
     }
 
-    fn of(fields: [&str; 7], sunday_is_1: bool) -> Result<Self, String> {
-        let too_wide = |field: &usize| {
-            fields[*field]
-                .split('/')
-                .nth(1)
-                .and_then(|step| step.parse::<u32>().ok())
-                .is_some_and(|step| step > [60, 60, 24][*field])
-        };
-        if let Some(field) = (0..3).find(too_wide) {
-            return Err(format!(
-                "the step of the {} field, `{}`, starts again with each round of the clock; write it like rate(90 minutes)",
-                FIELDS[field], fields[field]
-            ));
-        }
+    fn of(written: [&str; 7], sunday_is_1: bool) -> Result<Self, String> {
+        check_steps(&written)?;
         let unwrapped: [String; 7] =
-            std::array::from_fn(|field| unwrap_ranges(fields[field], field, sunday_is_1));
-        let (written, fields) = (fields, unwrapped.each_ref().map(String::as_str));
+            std::array::from_fn(|field| unwrap_ranges(written[field], field, sunday_is_1));
+        let fields = unwrapped.each_ref().map(String::as_str);
         let is_open = |field: usize| fields[field].starts_with(['*', '?']);
         // As in Unix cron, either day field may match only if neither starts with `*`.
         let parser = CronParser::builder()
             .alternative_weekdays(sunday_is_1)
             .sloppy_ranges(true)
-            .dom_and_dow(is_open(3) || is_open(5))
+            .dom_and_dow(is_open(DAY) || is_open(WEEKDAY))
             .build();
         let cron = parser.parse(&fields.join(" ")).map_err(|error| {
-            let alone = |wrong: usize| {
-                (0..7)
-                    .map(|field| if field == wrong { fields[field] } else { "*" })
-                    .collect::<Vec<_>>()
-                    .join(" ")
-            };
-            (0..7).find(|field| parser.parse(&alone(*field)).is_err()).map_or(error.to_string(), |field| {
-                let range = if field == 5 && sunday_is_1 { "1-7 or SUN-SAT" } else { RANGES[field] };
-                format!("the {} field, `{}`, is not valid; it takes {range}", FIELDS[field], written[field])
-            })
+            let Some(field) = invalid_field(&parser, &fields) else { return error.to_string() };
+            let range = if field == WEEKDAY && sunday_is_1 { "1-7 or SUN-SAT" } else { RANGES[field] };
+            format!("the {} field, `{}`, is not valid; it takes {range}", FIELDS[field], written[field])
         })?;
-        let cron = Self { cron, at_fixed_times: !is_open(1) && !is_open(2) };
-        cron.wall_time_after(DateTime::constant(1970, 1, 1, 0, 0, 0, 0))
-            .map(|_| cron)
-            .ok_or("it names a day that never comes".into())
+        let cron = Self { cron, at_fixed_times: !is_open(MINUTE) && !is_open(HOUR) };
+        if cron.wall_time_after(DateTime::constant(1970, 1, 1, 0, 0, 0, 0)).is_none() {
+            return Err("it names a day that never comes".into());
+        }
+        Ok(cron)
     }
 
     pub fn wall_time_after(&self, time: DateTime) -> Option<DateTime> {
-        self.cron.find_next_occurrence(&time.with().subsec_nanosecond(0).build().ok()?, false).ok()
+        let whole_second = time.with().subsec_nanosecond(0).build().ok()?;
+        self.cron.find_next_occurrence(&whole_second, false).ok()
     }
 
     pub fn after(&self, time: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
         if self.at_fixed_times { self.next_fixed(time, zone) } else { self.next_matching(time, zone) }
     }
 
-    /// A repeated time counts the first time, and a skipped one as the gap ends.
+    /// The next tick of a job at fixed times. A time that the clocks repeat ticks only the first time, and
+    /// a time that they skip ticks at the end of the gap.
     fn next_fixed(&self, time: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
         let mut wall = zone.to_datetime(time);
         loop {
@@ -160,14 +179,18 @@ impl Cron {
         }
     }
 
-    /// Whenever the wall clock matches, searched from one change of the clocks to the next.
+    /// The next instant at which the wall clock matches. The search keeps one UTC offset, and starts again
+    /// with the new offset if the clocks change before the tick that it found.
     fn next_matching(&self, mut time: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
-        let (mut offset, mut changes) = (zone.to_offset(time), zone.following(time));
+        let mut offset = zone.to_offset(time);
+        let mut changes = zone.following(time);
         loop {
-            let tick = offset.to_timestamp(self.wall_time_after(offset.to_datetime(time))?).ok()?;
+            let wall = self.wall_time_after(offset.to_datetime(time))?;
+            let tick = offset.to_timestamp(wall).ok()?;
             match changes.next().filter(|change| change.timestamp() <= tick) {
                 Some(change) => {
-                    (offset, time) = (change.offset(), change.timestamp() - SignedDuration::from_secs(1))
+                    offset = change.offset();
+                    time = change.timestamp() - SignedDuration::from_secs(1);
                 }
                 None => return Some(tick),
             }
@@ -180,7 +203,8 @@ impl Cron {
 
     /// The minutes of the day in which it ticks.
     pub fn minutes_of_day(&self) -> Vec<i32> {
-        let (hours, minutes) = (self.cron.pattern.hours.values(), self.cron.pattern.minutes.values());
+        let hours = self.cron.pattern.hours.values();
+        let minutes = self.cron.pattern.minutes.values();
         hours
             .iter()
             .flat_map(|hour| minutes.iter().map(move |minute| i32::from(hour * 60 + minute)))
@@ -189,7 +213,8 @@ impl Cron {
 
     /// Whether it ticks on such a day, whatever years it is limited to.
     pub fn ticks_on(&self, date: Date) -> bool {
-        let (pattern, month) = (&self.cron.pattern, date.month() as u32);
+        let pattern = &self.cron.pattern;
+        let month = date.month() as u32;
         let weekday = croner::CronDateTime::civil_weekday(&date.at(0, 0, 0, 0));
         pattern.month_match(month) == Ok(true)
             && pattern.day_match(date.year().into(), month, date.day() as u32, weekday) == Ok(true)

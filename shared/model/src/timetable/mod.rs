@@ -36,16 +36,30 @@ enum Form {
     At(Time),
 }
 
+/// The time zone of this IANA name. The error suggests the nearest name.
 pub fn zone(name: &str) -> Result<TimeZone, String> {
-    TimeZone::get(name).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
-        let names: Vec<_> = jiff::tz::db().available().map(|name| name.to_string()).collect();
-        let city = format!("/{}", name.replace(' ', "_").to_lowercase());
-        let near = names.iter().find(|known| known.to_lowercase().ends_with(&city)).map(String::as_str);
-        let hint = near
-            .or_else(|| nearest(name, names.iter().map(String::as_str)).filter(|_| name.contains('/')))
-            .map(|near| format!("; the nearest is {near}"));
-        format!("`{name}` is not a time zone{}", hint.unwrap_or_default())
+    if let Ok(zone) = TimeZone::get(name)
+        && !zone.is_unknown()
+    {
+        return Ok(zone);
+    }
+    Err(match nearest_zone(name) {
+        Some(near) => format!("`{name}` is not a time zone; the nearest is {near}"),
+        None => format!("`{name}` is not a time zone"),
     })
+}
+
+/// The zone of the city `name`, or else the zone that an `Area/City` is a typo for.
+fn nearest_zone(name: &str) -> Option<String> {
+    let names: Vec<_> = jiff::tz::db().available().map(|name| name.to_string()).collect();
+    let city = format!("/{}", name.replace(' ', "_").to_lowercase());
+    if let Some(known) = names.iter().find(|known| known.to_lowercase().ends_with(&city)) {
+        return Some(known.clone());
+    }
+    if !name.contains('/') {
+        return None;
+    }
+    nearest(name, names.iter().map(String::as_str)).map(String::from)
 }
 
 /// What stands between `name(` and `)`.
@@ -55,20 +69,18 @@ fn arguments<'a>(expression: &'a str, name: &str) -> Option<&'a str> {
 }
 
 fn rate(text: &str) -> Result<Duration, String> {
-    let (count, unit) = text.trim().split_once(' ').unwrap_or_default();
+    let invalid = || format!("`{text}` is not a whole number of minutes, hours or days");
+    let (count, unit) = text.trim().split_once(' ').ok_or_else(invalid)?;
     let unit = match unit.trim().to_lowercase().trim_end_matches('s') {
-        "minute" => Some(MINUTE),
-        "hour" => Some(HOUR),
-        "day" => Some(DAY),
-        _ => None,
+        "minute" => MINUTE,
+        "hour" => HOUR,
+        "day" => DAY,
+        _ => return Err(invalid()),
     };
-    let period = count
-        .parse()
-        .ok()
-        .filter(|count| (1..=1_000_000).contains(count))
-        .zip(unit)
-        .map(|(count, unit)| unit * count);
-    period.ok_or_else(|| format!("`{text}` is not a whole number of minutes, hours or days"))
+    match count.parse::<u32>() {
+        Ok(count @ 1..=1_000_000) => Ok(unit * count),
+        _ => Err(invalid()),
+    }
 }
 
 impl Timetable {
@@ -76,10 +88,12 @@ impl Timetable {
         let form = match &written {
             Written::At(time) => Form::At(*time),
             Written::Cron { expression, zone: name } => {
-                match (arguments(expression, "rate"), arguments(expression, "cron")) {
-                    (Some(text), _) => Form::Rate(rate(text)?),
-                    (_, Some(fields)) => Form::Cron(Box::new(Cron::eventbridge(fields)?), zone(name)?),
-                    _ => Form::Cron(Box::new(Cron::unix(expression)?), zone(name)?),
+                if let Some(text) = arguments(expression, "rate") {
+                    Form::Rate(rate(text)?)
+                } else if let Some(fields) = arguments(expression, "cron") {
+                    Form::Cron(Box::new(Cron::eventbridge(fields)?), zone(name)?)
+                } else {
+                    Form::Cron(Box::new(Cron::unix(expression)?), zone(name)?)
                 }
             }
         };
@@ -105,12 +119,16 @@ impl Timetable {
 
     /// The last `count` ticks later than `after` and up to `until`. The cost follows `count`, not the span.
     pub fn last_ticks(&self, after: Time, until: Time, count: usize) -> Vec<Time> {
+        // Looks back from `until` over a span that doubles until it holds enough ticks.
         let mut span = MINUTE;
         loop {
-            let (from, mut ticks) = ((until - span).max(after), VecDeque::new());
+            let from = (until - span).max(after);
+            let mut ticks = VecDeque::new();
             for tick in self.ticks_after(from).take_while(|tick| *tick <= until) {
                 ticks.push_back(tick);
-                ticks.drain(..ticks.len().saturating_sub(count));
+                if ticks.len() > count {
+                    ticks.pop_front();
+                }
             }
             if ticks.len() == count || from == after {
                 return ticks.into();
@@ -164,8 +182,9 @@ mod tests {
             serde_json::from_str(include_str!("../../../../tests/cases/cron.json")).unwrap();
         assert!(cases.len() >= 10);
         for case in cases {
-            let [cron, zone, after] =
-                ["cron", "timezone", "after"].map(|field| case[field].as_str().unwrap());
+            let cron = case["cron"].as_str().unwrap();
+            let zone = case["timezone"].as_str().unwrap();
+            let after = case["after"].as_str().unwrap();
             assert_eq!(
                 Value::from(ticks(cron, zone, after, case["expect"].as_array().unwrap().len())),
                 case["expect"],

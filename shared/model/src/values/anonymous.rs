@@ -4,19 +4,21 @@ use crate::{Json, json};
 
 /// The value without the invoker and the `runAs` of any run in it.
 pub fn anonymous(value: &Json) -> Json {
+    // Every envelope has a `receivedAt`, so a value without that text holds no run.
     if !value.text().contains("\"receivedAt\"") {
         return value.clone();
     }
     let Some(members) = json::members(value.raw()) else {
-        return value.read::<Vec<Json>>().map_or_else(
-            |_| value.clone(),
-            |items| Json::of(&items.iter().map(anonymous).collect::<Vec<_>>()),
-        );
+        return match value.read::<Vec<Json>>() {
+            Ok(items) => Json::of(&items.iter().map(anonymous).collect::<Vec<_>>()),
+            Err(_) => value.clone(),
+        };
     };
     let has = |path: &[&str]| json::at(value.raw(), path).is_some();
-    let hidden =
-        [(has(&["envelope", "receivedAt"]), "runAs"), (has(&["receivedAt"]) && has(&["target"]), "invoker")];
-    let shown = members.into_iter().filter(|(name, _)| !hidden.contains(&(true, name)));
+    let is_run = has(&["envelope", "receivedAt"]);
+    let is_envelope = has(&["receivedAt"]) && has(&["target"]);
+    let is_identity = |name: &str| (is_run && name == "runAs") || (is_envelope && name == "invoker");
+    let shown = members.into_iter().filter(|(name, _)| !is_identity(name));
     Json::object(shown.map(|(name, member)| (name, anonymous(&member.into()))))
 }
 

@@ -40,11 +40,14 @@ impl Algorithm {
         }
     }
 
-    /// Of `parts`, one after another.
+    /// The HMAC of `parts`, joined with nothing between them.
     pub fn hmac(self, key: &[u8], parts: &[&[u8]]) -> Vec<u8> {
         fn sign<M: Mac + KeyInit>(key: &[u8], parts: &[&[u8]]) -> Vec<u8> {
-            let mac = M::new_from_slice(key).expect("HMAC takes a key of any length");
-            parts.iter().fold(mac, |mac, part| mac.chain_update(part)).finalize().into_bytes().to_vec()
+            let mut mac = M::new_from_slice(key).expect("HMAC takes a key of any length");
+            for part in parts {
+                mac = mac.chain_update(part);
+            }
+            mac.finalize().into_bytes().to_vec()
         }
         match self {
             Self::Sha1 => sign::<Hmac<Sha1>>(key, parts),

@@ -1,4 +1,6 @@
-//! What every trigger becomes. The payload travels beside it, as it is stored apart.
+//! The envelope: what started a run, when, and under which keys. Every kind of trigger produces one.
+//!
+//! The payload is not part of it, because payloads are stored separately.
 
 use std::fmt;
 use std::str::FromStr;

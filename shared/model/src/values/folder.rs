@@ -14,8 +14,9 @@ crate::words! {
 
 /// A file's name without `.yaml` or `.yml`. `None` if it has another ending.
 pub(crate) fn yaml_stem(file: &str) -> Option<&str> {
-    let (stem, ending) = file.rsplit_once('.')?;
-    ["yaml", "yml"].iter().any(|yaml| ending.eq_ignore_ascii_case(yaml)).then_some(stem)
+    let (stem, extension) = file.rsplit_once('.')?;
+    let is_yaml = extension.eq_ignore_ascii_case("yaml") || extension.eq_ignore_ascii_case("yml");
+    is_yaml.then_some(stem)
 }
 
 impl Folder {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::de::{MapAccess, Visitor};
@@ -32,15 +33,15 @@ pub enum JsonError {
 impl Json {
     /// Checks text that came from outside.
     pub fn parse(bytes: &[u8]) -> Result<Self, JsonError> {
-        let raw: &RawValue =
-            serde_json::from_str(std::str::from_utf8(bytes)?.trim_start_matches('\u{feff}'))?;
+        let text = std::str::from_utf8(bytes)?.trim_start_matches('\u{feff}');
+        let raw: &RawValue = serde_json::from_str(text)?;
         Ok(match compact(raw.get())? {
             Cow::Borrowed(_) => raw.into(),
             Cow::Owned(text) => Self(RawValue::from_string(text)?.into()),
         })
     }
 
-    /// For values that JSON can always hold: any but a map whose keys are not text.
+    /// Serialises one of oncue's own values. Panics on a map whose keys are not text, which JSON cannot hold.
     pub fn of(value: &(impl Serialize + ?Sized)) -> Self {
         Self(serde_json::value::to_raw_value(value).expect("the value has only text keys").into())
     }
@@ -82,7 +83,13 @@ impl Json {
 
     /// Whether both hold the same value, whatever the order of members or the spelling of strings.
     pub fn means(&self, other: &Self) -> bool {
-        self == other || matches!((self.read::<Value>(), other.read::<Value>()), (Ok(a), Ok(b)) if a == b)
+        if self == other {
+            return true;
+        }
+        match (self.read::<Value>(), other.read::<Value>()) {
+            (Ok(own), Ok(other)) => own == other,
+            _ => false,
+        }
     }
 }
 
@@ -120,13 +127,17 @@ impl<'de> Deserialize<'de> for Json {
 ///
 /// Half a surrogate pair, as a cut-off emoji leaves, becomes U+FFFD, so that all text inside is Unicode.
 fn compact(text: &str) -> Result<Cow<'_, str>, JsonError> {
-    let (bytes, mut kept, mut copied, mut depth, mut at) = (text.as_bytes(), String::new(), 0, 0, 0);
-    let mut replace = |range: std::ops::Range<usize>, by: &str| {
+    let bytes = text.as_bytes();
+    // `kept` is the compact form of `text[..copied]`. Text that needs no change is never copied.
+    let mut kept = String::new();
+    let mut copied = 0;
+    let mut replace = |range: Range<usize>, by: &str| {
         kept.reserve(text.len() - kept.len());
         kept.extend([&text[copied..range.start], by]);
         copied = range.end;
     };
-    let unit = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
+    let mut depth = 0;
+    let mut at = 0;
     while at < bytes.len() {
         match bytes[at] {
             b'"' => loop {
@@ -134,8 +145,11 @@ fn compact(text: &str) -> Result<Cow<'_, str>, JsonError> {
                 if bytes[at] == b'"' {
                     break;
                 }
-                match unit(at) {
-                    Some(0xD800..0xDC00) if matches!(unit(at + 6), Some(0xDC00..0xE000)) => at += 6,
+                match utf16_escape(text, at) {
+                    // A whole surrogate pair.
+                    Some(0xD800..0xDC00) if matches!(utf16_escape(text, at + 6), Some(0xDC00..0xE000)) => {
+                        at += 6
+                    }
                     Some(0xD800..0xE000) => replace(at..at + 6, "\u{fffd}"),
                     _ => {}
                 }
@@ -166,6 +180,12 @@ fn compact(text: &str) -> Result<Cow<'_, str>, JsonError> {
     Ok(if copied == 0 { Cow::Borrowed(text) } else { Cow::Owned(kept + &text[copied..]) })
 }
 
+/// The UTF-16 code unit of the `\uXXXX` escape that starts at `at`, if one does.
+fn utf16_escape(text: &str, at: usize) -> Option<u16> {
+    let digits = text.get(at..at + 6)?.strip_prefix("\\u")?;
+    u16::from_str_radix(digits, 16).ok()
+}
+
 /// The members of an object, in order, with their values left as text. `None` if `raw` is no object.
 pub fn members(raw: &RawValue) -> Option<Vec<(Cow<'_, str>, &RawValue)>> {
     members_of_text(raw.get())
@@ -191,9 +211,10 @@ pub fn members_of_text(text: &str) -> Option<Vec<(Cow<'_, str>, &RawValue)>> {
             Ok(members)
         }
     }
-    text.starts_with('{')
-        .then(|| serde_json::Deserializer::from_str(text).deserialize_map(Members).ok())
-        .flatten()
+    if !text.starts_with('{') {
+        return None;
+    }
+    serde_json::Deserializer::from_str(text).deserialize_map(Members).ok()
 }
 
 /// The value at a path of member names. Of repeated names the last counts, as in JavaScript.

@@ -3,7 +3,7 @@
 pub const MIB: usize = 1 << 20;
 
 pub const BODY_BYTES: usize = 4 * MIB;
-/// The bodies of all requests in hand, but for small ones.
+/// The bodies of all requests in flight, together. Small bodies do not count.
 pub const BODIES_IN_FLIGHT_BYTES: usize = 128 * MIB;
 pub const ATTACHMENTS: usize = 16;
 pub const FILENAME_BYTES: usize = 1024;
@@ -27,7 +27,7 @@ pub const SPAWN_DEPTH: u32 = 16;
 pub const TASKS: u32 = 10_000;
 pub const MAP_CONCURRENCY: u32 = 100;
 pub const MAP_RESULT_BYTES: usize = 16 * MIB;
-/// Of an HTTP reply, and of a file that a tool reads or writes.
+/// The size of an HTTP reply, and of a file that a tool reads or writes.
 pub const REPLY_BYTES: usize = 16 * MIB;
 /// Definitions that were written at run time, in one page of a list.
 pub const DEFINITIONS_PER_PAGE: usize = 1000;

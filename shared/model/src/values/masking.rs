@@ -10,8 +10,8 @@ use base64::prelude::*;
 use memchr::memmem;
 use serde_json::value::RawValue;
 
-use crate::Json;
 use crate::values::secret::{Secret, expose};
+use crate::{Json, json};
 
 pub const MASK: &str = "***";
 
@@ -20,14 +20,14 @@ const DISTINCT_BYTES: usize = 12;
 /// Of a value of several words, such as a key in PEM, each word of this many bytes is masked by itself too.
 const SECRET_WORD_BYTES: usize = 16;
 
-/// As in a URL, inside JSON text, inside a JSON string.
+/// How many layers of escapes are undone. Three covers a URL inside JSON text inside a JSON string.
 const ESCAPE_LAYERS: usize = 3;
 
 fn is_in_word(c: char) -> bool {
     c.is_ascii_graphic() && c != '"'
 }
 
-/// At most `bytes` of `text`, and a mark. The cut falls between words, as half a secret would not be masked.
+/// At most `bytes` of `text`, then `…`. The cut falls between words, as half a secret would not be masked.
 pub fn shorten(text: &str, bytes: usize) -> String {
     if text.len() <= bytes {
         return text.to_owned();
@@ -47,14 +47,16 @@ pub enum Occurrence {
 /// The values to look for.
 #[derive(Clone, Default)]
 pub struct SecretValues {
+    /// Each value, and the forms that it takes in a form body, in one letter case and in base64.
     spellings: Vec<Secret>,
+    /// The long words of values that have several. They count only under [`Occurrence::Any`].
     words: Vec<Secret>,
 }
 
 impl SecretValues {
     pub fn add(&mut self, value: &str) {
         let value = value.trim();
-        if self.spellings.iter().any(|known| expose(known) == value) {
+        if self.has_spelling(value) {
             return;
         }
         let words = value
@@ -63,14 +65,18 @@ impl SecretValues {
         self.words.extend(words.map(Secret::from));
         // A form writes a space as `+`.
         let plain = [value.to_owned(), value.replace(' ', "+")];
-        // A host's name or a method is quoted in one case.
+        // A value used as a host name or an HTTP method comes back in lower or upper case.
         let recased = [value.to_ascii_lowercase(), value.to_ascii_uppercase()];
         let recased = recased.into_iter().filter(|spelling| spelling.len() >= DISTINCT_BYTES);
         for spelling in plain.into_iter().chain(recased).chain(base64_spellings(value)) {
-            if !spelling.is_empty() && !self.spellings.iter().any(|known| expose(known) == spelling) {
+            if !spelling.is_empty() && !self.has_spelling(&spelling) {
                 self.spellings.push(spelling.into());
             }
         }
+    }
+
+    fn has_spelling(&self, spelling: &str) -> bool {
+        self.spellings.iter().any(|known| expose(known) == spelling)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -111,52 +117,55 @@ impl SecretValues {
         if self.is_empty() {
             return found;
         }
-        let plain = Reading { bytes: text.as_bytes().into(), sources: None };
-        for reading in std::iter::successors(Some(plain), Reading::unescaped).take(1 + ESCAPE_LAYERS) {
-            for spelling in
-                self.spellings.iter().chain(self.words.iter().filter(|_| occurrence == Occurrence::Any))
-            {
-                let ranges = occurrences(&reading.bytes, expose(spelling).as_bytes(), occurrence);
-                found.extend(
-                    ranges.into_iter().map(|range| reading.source(range.start)..reading.source(range.end)),
-                );
+        let words: &[Secret] = if occurrence == Occurrence::Any { &self.words } else { &[] };
+        let original = Unescaped { bytes: text.as_bytes().into(), sources: None };
+        let layers = std::iter::successors(Some(original), Unescaped::next_layer);
+        for layer in layers.take(1 + ESCAPE_LAYERS) {
+            for spelling in self.spellings.iter().chain(words) {
+                for range in occurrences(&layer.bytes, expose(spelling).as_bytes(), occurrence) {
+                    found.push(layer.source(range.start)..layer.source(range.end));
+                }
             }
         }
         found
     }
 }
 
-/// Passes each string, name and number of `json` through `change`. Parts that are not `affected` are copied as they are.
+/// Passes each string, name and number of `json` through `change`.
+/// Parts that are not `affected` are copied as they are.
 pub fn map_text(json: &Json, affected: &dyn Fn(&str) -> bool, change: &dyn Fn(&str) -> String) -> Json {
-    fn within(raw: &RawValue, affected: &dyn Fn(&str) -> bool, change: &dyn Fn(&str) -> String) -> Json {
-        if !affected(raw.get()) {
-            raw.into()
-        } else if let Some(members) = crate::json::members(raw) {
-            Json::object(
-                members.into_iter().map(|(name, value)| (change(&name), within(value, affected, change))),
-            )
-        } else if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(raw.get()) {
-            Json::of(&items.into_iter().map(|item| within(item, affected, change)).collect::<Vec<_>>())
-        } else if let Ok(text) = serde_json::from_str::<String>(raw.get()) {
-            Json::of(&change(&text))
-        } else if change(raw.get()) == MASK {
-            Json::of(MASK)
-        } else {
-            raw.into()
-        }
-    }
-    if affected(json.text()) { within(json.raw(), affected, change) } else { json.clone() }
+    if affected(json.text()) { map_raw(json.raw(), affected, change) } else { json.clone() }
 }
 
-/// The characters that the value gives in base64 whatever stands around it, at each of the three offsets.
+fn map_raw(raw: &RawValue, affected: &dyn Fn(&str) -> bool, change: &dyn Fn(&str) -> String) -> Json {
+    let map_inner = |inner: &RawValue| map_raw(inner, affected, change);
+    if !affected(raw.get()) {
+        raw.into()
+    } else if let Some(members) = json::members(raw) {
+        Json::object(members.into_iter().map(|(name, value)| (change(&name), map_inner(value))))
+    } else if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(raw.get()) {
+        Json::of(&items.into_iter().map(map_inner).collect::<Vec<_>>())
+    } else if let Ok(text) = serde_json::from_str::<String>(raw.get()) {
+        Json::of(&change(&text))
+    } else if change(raw.get()) == MASK {
+        // A number is masked only as a whole, since one with a mask inside it would not be JSON.
+        Json::of(MASK)
+    } else {
+        raw.into()
+    }
+}
+
+/// How the value looks inside longer base64 text. That depends on its offset within a group of three bytes,
+/// so there is a spelling for each offset, without the characters that it shares with its neighbours.
 fn base64_spellings(value: &str) -> Vec<String> {
     if value.len() < DISTINCT_BYTES {
         return Vec::new();
     }
     let at_offset = |offset: usize| {
         let bytes = [&[0; 2][..offset], value.as_bytes()].concat();
-        let own = (offset * 8).div_ceil(6)..bytes.len() * 8 / 6;
-        [BASE64_STANDARD, BASE64_URL_SAFE].map(|alphabet| alphabet.encode(&bytes)[own.clone()].to_owned())
+        let unshared = (offset * 8).div_ceil(6)..bytes.len() * 8 / 6;
+        let alphabets = [BASE64_STANDARD, BASE64_URL_SAFE];
+        alphabets.map(|alphabet| alphabet.encode(&bytes)[unshared.clone()].to_owned())
     };
     (0..3).flat_map(at_offset).collect()
 }
@@ -173,26 +182,31 @@ fn occurrences(text: &[u8], value: &[u8], occurrence: Occurrence) -> Vec<Range<u
 }
 
 /// A text with some layers of escapes undone.
-struct Reading<'a> {
+struct Unescaped<'a> {
     bytes: Cow<'a, [u8]>,
     /// For each byte, and for the end, its offset in the original text. `None` if this is that text.
     sources: Option<Vec<u32>>,
 }
 
-impl Reading<'_> {
+impl Unescaped<'_> {
+    /// The offset in the original text of the byte at `at`.
     fn source(&self, at: usize) -> usize {
         self.sources.as_ref().map_or(at, |sources| sources[at] as usize)
     }
 
-    /// With one more layer undone. `None` if there is none.
-    fn unescaped(&self) -> Option<Self> {
+    /// The text with one more layer of escapes undone. `None` if it has no escapes.
+    fn next_layer(&self) -> Option<Self> {
         let mut escapes = memchr::memchr2_iter(b'%', b'\\', &self.bytes).peekable();
         escapes.peek()?;
         let mut bytes = Vec::with_capacity(self.bytes.len());
         let mut sources = Vec::with_capacity(self.bytes.len() + 1);
         let mut copied = 0;
         for at in escapes {
-            let Some((meant, length)) = escape(&self.bytes[at..]).filter(|_| at >= copied) else { continue };
+            // The second `\` of `\\` starts no escape of its own.
+            if at < copied {
+                continue;
+            }
+            let Some((meant, length)) = escape(&self.bytes[at..]) else { continue };
             bytes.extend_from_slice(&self.bytes[copied..at]);
             sources.extend((copied..at).map(|at| self.source(at) as u32));
             bytes.extend_from_slice(&meant);
@@ -201,7 +215,10 @@ impl Reading<'_> {
         }
         bytes.extend_from_slice(&self.bytes[copied..]);
         sources.extend((copied..=self.bytes.len()).map(|at| self.source(at) as u32));
-        (copied > 0).then(|| Self { bytes: bytes.into(), sources: Some(sources) })
+        if copied == 0 {
+            return None;
+        }
+        Some(Self { bytes: bytes.into(), sources: Some(sources) })
     }
 }
 
@@ -227,13 +244,16 @@ mod tests {
 
     fn values(values: &[&str]) -> SecretValues {
         let mut all = SecretValues::default();
-        values.iter().for_each(|value| all.add(value));
+        for value in values {
+            all.add(value);
+        }
         all
     }
 
     #[test]
     fn a_value_is_masked_wherever_it_stands_and_the_rest_is_untouched() {
-        let value = json!({"a": ["x p\"w\n1 y"], "4711": 4711, "n": 147110, "json": json!({"k": "p\"w\n1"}).to_string()});
+        let nested = json!({"k": "p\"w\n1"}).to_string();
+        let value = json!({"a": ["x p\"w\n1 y"], "4711": 4711, "n": 147110, "json": nested});
         let masked = json!({"a": ["x *** y"], "***": "***", "n": 147110, "json": "{\"k\":\"***\"}"});
         assert_eq!(
             values(&["p\"w\n1", "4711"]).mask_json(&Json::of(&value), Occurrence::Any),

@@ -66,7 +66,9 @@ impl FromStr for InnerPath {
         for part in text.split(['/', '\\']) {
             match part {
                 "" | "." => {}
-                ".." => drop(parts.pop().ok_or_else(outside)?),
+                ".." => {
+                    parts.pop().ok_or_else(outside)?;
+                }
                 part => parts.push(part),
             }
         }

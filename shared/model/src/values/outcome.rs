@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Json;
+use crate::values::masking::shorten;
+use crate::{Json, json};
 
 crate::words! {
     pub enum Status {
@@ -18,7 +19,7 @@ crate::words! {
 }
 
 impl Status {
-    /// Such a status never changes.
+    /// Whether the status is final. A run that has ended never changes its status again.
     pub fn has_ended(self) -> bool {
         matches!(self, Self::Completed | Self::Failed | Self::Cancelled | Self::Skipped)
     }
@@ -50,7 +51,7 @@ crate::words! {
 }
 
 impl Outcome {
-    /// Of a run that ends in it.
+    /// The status of a run that ends in this outcome.
     pub fn status(self) -> Status {
         match self {
             Self::Success => Status::Completed,
@@ -60,12 +61,12 @@ impl Outcome {
     }
 }
 
-/// What a piece of work came to.
+/// The result of a run's attempt, a task or a tool call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Verdict {
     pub outcome: Outcome,
     pub output: Json,
-    /// How long the service that refused the work asked us to stay away.
+    /// The `Retry-After` of the service that refused the work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_after_seconds: Option<u32>,
     /// A crash cut the work short under `onCrash: fail`. It may have had its effect, so it is never retried.
@@ -93,8 +94,8 @@ impl Verdict {
 
     /// What went wrong, in a line.
     pub fn message(&self) -> String {
-        let error = crate::json::at(self.output.raw(), &["error"]).unwrap_or(self.output.raw());
-        crate::values::masking::shorten(&crate::json::plain_text(error), 4000)
+        let error = json::at(self.output.raw(), &["error"]).unwrap_or(self.output.raw());
+        shorten(&json::plain_text(error), 4000)
     }
 
     pub fn technical(message: impl std::fmt::Display) -> Self {

@@ -99,9 +99,9 @@ impl Invoker {
         let wanted = permission.segments();
         self.permissions.iter().any(|held| {
             let segments = held.split(':');
-            held == "*"
-                || segments.clone().count() == wanted.len()
-                    && segments.zip(&wanted).all(|(held, wanted)| held == "*" || held == *wanted)
+            let has_same_length = segments.clone().count() == wanted.len();
+            let segments_match = segments.zip(&wanted).all(|(held, wanted)| held == "*" || held == *wanted);
+            held == "*" || (has_same_length && segments_match)
         })
     }
 
@@ -137,9 +137,11 @@ pub struct Lineage {
 
 impl Lineage {
     pub fn limited_to(&self, allowed: Option<&[ToolName]>) -> Self {
-        let allowed =
-            allowed.map(|allowed| allowed.iter().copied().filter(|tool| self.allows(*tool)).collect());
-        Self { hooks: self.hooks.clone(), tools: allowed.or_else(|| self.tools.clone()) }
+        let tools = match allowed {
+            Some(allowed) => Some(allowed.iter().copied().filter(|tool| self.allows(*tool)).collect()),
+            None => self.tools.clone(),
+        };
+        Self { hooks: self.hooks.clone(), tools }
     }
 
     pub fn allows(&self, tool: ToolName) -> bool {

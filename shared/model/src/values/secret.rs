@@ -31,8 +31,8 @@ impl FromStr for SecretName {
         if upper.starts_with("ONCUE_") || upper.starts_with("AWS_") {
             return Err("names that start with ONCUE_ or AWS_ are reserved".into());
         }
-        let plain = text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        if !plain || text.len() > 128 || !text.starts_with(|c: char| !c.is_ascii_digit()) {
+        let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if !is_plain || text.len() > 128 || !text.starts_with(|c: char| !c.is_ascii_digit()) {
             // The text is not repeated: it may be the secret's value, pasted in place of its name.
             return Err("a secret's name takes letters, digits and `_`".into());
         }

@@ -31,7 +31,7 @@ impl Time {
         self.0
     }
 
-    /// Zero if `earlier` is later.
+    /// The time that has passed since `earlier`. Zero if `earlier` is later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(u64::try_from(self.0 - earlier.0).unwrap_or(0))
     }
@@ -101,7 +101,7 @@ impl Serialize for Rfc3339 {
     }
 }
 
-/// Such as `3d 2h`.
+/// A duration as people read it, such as `3d 2h`.
 pub fn in_words(duration: Duration) -> String {
     let days = jiff::SpanRound::new().largest(jiff::Unit::Day).days_are_24_hours();
     Span::try_from(duration)

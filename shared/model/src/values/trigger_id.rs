@@ -8,17 +8,18 @@ use super::folder::Folder;
 use super::name::{Name, stored_as_text};
 use super::tool::ToolName;
 
-/// Users see it, and it is stored, as `kind:name`. A recipe's own triggers are unique only within their recipe.
+/// Users see it, and it is stored, as `kind:name`.
+/// A recipe's own triggers are unique only within their recipe.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TriggerId {
     Event(Name),
     Schedule(Name),
     Hook(Name),
-    /// With its path.
+    /// A recipe's `webhook` trigger, by its path.
     RecipeWebhook(String),
-    /// With the events that it listens for, separated by commas.
+    /// A recipe's `github` trigger, by the events that it listens for, separated by commas.
     RecipeGithub(String),
-    /// With its expression.
+    /// A recipe's `cron` trigger, by its expression.
     RecipeCron(String),
     /// A caller of the API.
     Http,

@@ -19,9 +19,15 @@ pub trait Word: Copy + 'static {
 /// Declares a [`Word`] enum that is also displayed, parsed and serialised by its words.
 #[macro_export]
 macro_rules! words {
-    ($(#[$doc:meta])* $visibility:vis enum $name:ident { $($(#[$note:meta])* $value:ident = $word:literal,)+ }) => {
+    (
+        $(#[$doc:meta])*
+        $visibility:vis enum $name:ident { $($(#[$note:meta])* $value:ident = $word:literal,)+ }
+    ) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[derive(
+            Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash,
+            serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+        )]
         $visibility enum $name { $($(#[$note])* #[serde(rename = $word)] $value,)+ }
 
         impl $crate::Word for $name {

@@ -1,19 +1,20 @@
-//! The one action that every way of starting work parses.
+//! An action: the script, workflow or recipe to run, and its parameters. Every way of starting work has one.
 
 mod parsed;
 
-pub use self::parsed::Parsed;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::parsed::Parsed;
 use crate::expression::template::{Template, ValueTemplate};
 use crate::expression::{EvalError, Expression, Scope};
 use crate::parse::problem::Code;
-use crate::parse::reader::{Fields, Node, Reference};
+use crate::parse::reader::{Fields, Node};
+use crate::parse::reference::Reference;
 use crate::values::name::{InnerPath, Name};
 use crate::values::target::{AgentEngine, Target};
-use crate::{Json, Word, limits};
+use crate::{Json, Word, json, limits};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -94,7 +95,7 @@ const RECIPE_FIELDS: [&str; 6] =
 impl Action {
     /// `params` with the payload added under `name`, unless the action gives that parameter itself.
     pub fn params_with(&self, name: &str, payload: &Json) -> Json {
-        let mut members = crate::json::members(self.params.raw()).unwrap_or_default();
+        let mut members = json::members(self.params.raw()).unwrap_or_default();
         if members.iter().all(|(member, _)| member != name) {
             members.push((name.into(), payload.raw()));
         }
@@ -104,16 +105,14 @@ impl Action {
 
 impl Work {
     pub fn recipe(name: Name) -> Self {
-        let [initial_message, process_name, title, goal, connection_profile] = Default::default();
-        let agent = Agent::Recipe(name);
         Self::Recipe(Box::new(RecipeCall {
-            agent,
-            initial_message,
-            process_name,
-            title,
-            goal,
+            agent: Agent::Recipe(name),
+            initial_message: None,
+            process_name: None,
+            title: None,
+            goal: None,
             inherit_context_level: None,
-            connection_profile,
+            connection_profile: None,
         }))
     }
 
@@ -169,9 +168,10 @@ impl Script {
                 "Put the script in a file, and name it with `source: document` and `path`",
             )
         });
-        let path =
-            fields.require("path", "scripts/job.js").and_then(|node| Some((script_path(&node)?, node)));
-        let workspace = if source == Some(ScriptSource::Workspace) {
+        let path_node = fields.require("path", "scripts/job.js");
+        let path = path_node.as_ref().and_then(script_path);
+        let is_in_workspace = source == Some(ScriptSource::Workspace);
+        let workspace = if is_in_workspace {
             fields.require("dirName", "build").and_then(|node| node.parsed(str::parse, "Name a workspace"))
         } else {
             fields.refuse(
@@ -185,9 +185,9 @@ impl Script {
         let timeout_seconds = fields
             .seconds("timeoutSeconds", 1..=limits::SCRIPT_MAX_SECONDS)
             .unwrap_or(limits::SCRIPT_DEFAULT_SECONDS);
-        let (path, node) = path?;
-        if source != Some(ScriptSource::Workspace) {
-            node.refer(Reference::Script(path.to_string()));
+        let path = path?;
+        if !is_in_workspace {
+            path_node?.refer(Reference::Script(path.to_string()));
         }
         Some(Self { path, workspace, timeout_seconds })
     }
@@ -195,8 +195,8 @@ impl Script {
 
 fn script_path(node: &Node) -> Option<InnerPath> {
     let parse = |text: &str| {
-        let named_like_one = [".js", ".cjs"].iter().any(|ending| text.to_lowercase().ends_with(ending));
-        if named_like_one { text.parse() } else { Err("this is not the path of a .js file".to_owned()) }
+        let is_javascript = [".js", ".cjs"].iter().any(|ending| text.to_lowercase().ends_with(ending));
+        if is_javascript { text.parse() } else { Err("this is not the path of a .js file".to_owned()) }
     };
     node.parsed(parse, "Put the script in a file inside the project, and give its path, as in scripts/job.js")
 }
@@ -204,8 +204,10 @@ fn script_path(node: &Node) -> Option<InnerPath> {
 impl RecipeCall {
     fn read(fields: &mut Fields, agent: Option<Agent>) -> Option<Self> {
         let initial_message = fields.get("initialMessage").and_then(|node| node.any_text());
-        let [process_name, title, goal, connection_profile] =
-            ["processName", "title", "goal", "connectionProfile"].map(|name| fields.text(name));
+        let process_name = fields.text("processName");
+        let title = fields.text("title");
+        let goal = fields.text("goal");
+        let connection_profile = fields.text("connectionProfile");
         let inherit_context_level = fields.word("inheritContextLevel");
         Some(Self {
             agent: agent?,
@@ -219,6 +221,7 @@ impl RecipeCall {
     }
 }
 
+/// An action as a definition gives it, whose `params` and `initialMessage` may hold expressions.
 #[derive(Clone, Debug)]
 pub struct ActionTemplate {
     /// With its expressions still as text.

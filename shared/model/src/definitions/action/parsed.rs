@@ -3,7 +3,8 @@
 use super::{Action, ActionTemplate, Agent, RECIPE_FIELDS, RecipeCall, Script, Work, script_path};
 use crate::expression::template::{Template, ValueTemplate};
 use crate::parse::problem::Code;
-use crate::parse::reader::{Fields, Node, Reference};
+use crate::parse::reader::{Fields, Node};
+use crate::parse::reference::Reference;
 use crate::values::name::Name;
 use crate::{Json, limits};
 
@@ -29,9 +30,7 @@ impl<'a> Parsed<'a> {
             );
         }
         let mut parsed = Self::beside(fields, None);
-        let variants =
-            ["recipe", "engineOverride", "script", "workflow"].map(|name| Some((name, fields.get(name)?)));
-        let variants: Vec<_> = variants.into_iter().flatten().collect();
+        let variants = fields.present(&["recipe", "engineOverride", "script", "workflow"]);
         if !variants.iter().any(|(name, _)| matches!(*name, "recipe" | "engineOverride")) {
             for name in RECIPE_FIELDS {
                 fields.refuse(
@@ -67,7 +66,8 @@ impl<'a> Parsed<'a> {
         Some(parsed)
     }
 
-    /// Reads a script action, as in a request or a task: under `script`, or with its fields directly in `fields`.
+    /// Reads a script action, as in a request or a task: under `script`, or with its fields directly in
+    /// `fields`.
     pub fn script_only(fields: &mut Fields<'a>) -> Self {
         let mut parsed = Self::beside(fields, None);
         let script = match fields.get("script") {
@@ -100,15 +100,12 @@ impl<'a> Parsed<'a> {
 
     fn workflow(&self, node: &Node, implied: &[&str]) -> Option<Work> {
         let name: Name = node.parsed(str::parse, "Name a file in workflows/")?;
-        let written = self
-            .params
-            .iter()
-            .filter_map(|params| params.value.as_object())
-            .flat_map(|params| params.keys().cloned());
-        node.refer(Reference::Workflow {
-            name: name.to_string(),
-            given: written.chain(implied.iter().map(|name| name.to_string())).collect(),
-        });
+        let mut given = Vec::new();
+        if let Some(params) = self.params.as_ref().and_then(|node| node.value.as_object()) {
+            given.extend(params.keys().cloned());
+        }
+        given.extend(implied.iter().map(|name| name.to_string()));
+        node.refer(Reference::Workflow { name: name.to_string(), given });
         Some(Work::Workflow(name))
     }
 
@@ -117,6 +114,7 @@ impl<'a> Parsed<'a> {
         Self { work, params: fields.get("params"), run_as: fields.get("runAs"), message: None }
     }
 
+    /// Reads the value of `script`: a path, or a map, which may hold `params` and `runAs` too.
     pub(crate) fn script(&mut self, node: &Node<'a>) -> Option<Script> {
         if node.value.is_string() {
             let path = script_path(node)?;
@@ -125,13 +123,12 @@ impl<'a> Parsed<'a> {
         }
         node.object(|inner| {
             for (name, outer) in [("params", &mut self.params), ("runAs", &mut self.run_as)] {
-                if let Some(node) = inner.get(name).filter(|node| outer.replace(node.clone()).is_some()) {
-                    node.report(
-                        Code::BadValue,
-                        format!("`{name}` stands both inside `script` and beside it"),
-                        "Keep one",
-                    );
+                let Some(node) = inner.get(name) else { continue };
+                if outer.is_some() {
+                    let message = format!("`{name}` stands both inside `script` and beside it");
+                    node.report(Code::BadValue, message, "Keep one");
                 }
+                *outer = Some(node);
             }
             Script::read(inner, true)
         })
@@ -157,20 +154,21 @@ impl<'a> Parsed<'a> {
         Some(Work::Recipe(Box::new(call)))
     }
 
-    /// Reads the fields that go with `work`, as in a recipe's own trigger.
-    pub fn around(fields: &mut Fields<'a>, work: &Work) -> Self {
-        let (mut parsed, node) = (Self::beside(fields, Some(work.clone())), fields.node.clone());
+    /// Reads the fields that go with `work`, which is already known, as in a recipe's own trigger.
+    pub fn for_work(fields: &mut Fields<'a>, work: &Work) -> Self {
+        let mut parsed = Self::beside(fields, Some(work.clone()));
+        let node = fields.node.clone();
         if let Work::Recipe(call) = work {
             parsed.work = parsed.agent(fields, Some(call.agent.clone()), &node);
         }
         parsed
     }
 
-    pub(crate) fn beside_nothing() -> Self {
+    pub(crate) fn empty() -> Self {
         Self { work: None, params: None, run_as: None, message: None }
     }
 
-    /// The action with its text taken as it stands.
+    /// The action with its text taken literally, so that `${…}` in it is no expression.
     pub fn literal(&self) -> Option<Action> {
         let params = self.params.as_ref().and_then(Node::map).map_or_else(Json::empty_object, Json::of);
         let run_as = self.run_as.as_ref().and_then(Node::text);

@@ -26,6 +26,7 @@ pub struct TaskEnd {
 }
 
 impl TaskEnd {
+    /// The end of a task that went well.
     pub fn well(word: impl Into<String>, output: Json) -> Self {
         Self { word: word.into(), verdict: Verdict::success(output), is_final: false }
     }
@@ -64,47 +65,44 @@ impl Position {
 
     /// `chance`, from 0 to 1, is for the jitter of a retry.
     pub fn after(&self, state: &State, end: &TaskEnd, now: Time, chance: f64) -> Move {
-        let (verdict, step) = (&end.verdict, self.step + 1);
-        let retry = state.retry.as_ref().filter(|_| !end.is_final);
-        if let Some(pause) = retry.and_then(|retry| retry.pause(self.tries + 1, verdict, chance)) {
-            return Move::Retry(Self {
-                state: self.state.clone(),
-                step,
-                tries: self.tries + 1,
-                since: now + pause,
-            });
+        let step = self.step + 1;
+        let tries = self.tries + 1;
+        if !end.is_final
+            && let Some(retry) = &state.retry
+            && let Some(pause) = retry.pause(tries, &end.verdict, chance)
+        {
+            return Move::Retry(Self { state: self.state.clone(), step, tries, since: now + pause });
         }
-        // A child that was cancelled has also not succeeded.
-        let failure = (verdict.outcome == Outcome::Cancelled).then_some(Outcome::Failure.word());
-        let interrupted = verdict.interrupted.then_some(INTERRUPTED);
-        let mut caught_as = interrupted.into_iter().chain([verdict.outcome.word()]).chain(failure);
-        let caught = (caught_as.find_map(|word| state.route(word).or_else(|| find(&state.catch, word))))
-            .or_else(|| find(&state.catch, ANY_FAILURE))
-            .filter(|_| verdict.outcome != Outcome::Success);
-        if let Some(next) = state.route(&end.word).or(caught) {
-            return Move::To(Self::at(next, step, now));
+        match state.route(&end.word).or_else(|| state.failure_route(&end.verdict)) {
+            Some(next) => Move::To(Self::at(next, step, now)),
+            None => Move::Fail(self.unrouted(end)),
         }
+    }
+
+    /// The verdict of a run whose task ended in an outcome that has no route.
+    fn unrouted(&self, end: &TaskEnd) -> Verdict {
+        let verdict = &end.verdict;
         let cause = if verdict.outcome == Outcome::Success {
             ", which `on` does not name".into()
         } else {
             format!(": {}", verdict.message())
         };
         let error = format!("state `{}` ended in {}{cause}", self.state, end.word);
-        let output = [
+        let output = Json::object([
             ("error", Json::of(&error)),
             ("state", Json::of(&self.state)),
             ("outcome", Json::of(&end.word)),
             ("output", verdict.output.clone()),
-        ];
-        let outcome = if matches!(verdict.outcome, Outcome::Success | Outcome::Cancelled) {
-            Outcome::Failure
-        } else {
-            verdict.outcome
+        ]);
+        let outcome = match verdict.outcome {
+            Outcome::Success | Outcome::Cancelled => Outcome::Failure,
+            other => other,
         };
-        Move::Fail(Verdict { outcome, output: Json::object(output), ..verdict.clone() })
+        Verdict { outcome, output, ..verdict.clone() }
     }
 }
 
+/// The state that `routes` give for `word`. An exact match comes before one in another letter case.
 fn find<'a>(routes: &'a [(String, String)], word: &str) -> Option<&'a str> {
     let exact = routes.iter().find(|(outcome, _)| outcome == word);
     exact
@@ -116,6 +114,24 @@ impl State {
     /// Where `on` leads for this outcome.
     pub fn route(&self, word: &str) -> Option<&str> {
         find(&self.on, word)
+    }
+
+    /// Where `on` or `catch` leads for a failure. Its names are tried from the most specific to `any`.
+    fn failure_route(&self, verdict: &Verdict) -> Option<&str> {
+        if verdict.outcome == Outcome::Success {
+            return None;
+        }
+        let mut names = Vec::new();
+        if verdict.interrupted {
+            names.push(INTERRUPTED);
+        }
+        names.push(verdict.outcome.word());
+        // A child that was cancelled has also not succeeded.
+        if verdict.outcome == Outcome::Cancelled {
+            names.push(Outcome::Failure.word());
+        }
+        let named = names.into_iter().find_map(|name| self.route(name).or_else(|| find(&self.catch, name)));
+        named.or_else(|| find(&self.catch, ANY_FAILURE))
     }
 }
 
@@ -143,8 +159,8 @@ states:
 
     #[test]
     fn retry_comes_first_then_on_then_catch_then_the_run_fails() {
-        let (start, failed) =
-            (Position::at("ask", 0, Time::EPOCH), |outcome| TaskEnd::from(Verdict::error(outcome, "why")));
+        let start = Position::at("ask", 0, Time::EPOCH);
+        let failed = |outcome| TaskEnd::from(Verdict::error(outcome, "why"));
         let to = |state| Move::To(Position::at(state, 1, Time::EPOCH));
         assert_eq!(moved(&start, &TaskEnd::well("approved", Json::null())), to("yes"));
         assert_eq!(moved(&start, &failed(Outcome::BusinessError)), to("yes"));
@@ -155,9 +171,8 @@ states:
         assert_eq!(moved(&start, &failed(Outcome::Cancelled)), to("no"));
         let Move::Retry(second) = moved(&start, &failed(Outcome::Timeout)) else { panic!() };
         assert_eq!(second, Position { tries: 1, ..Position::at("ask", 1, Time::from_millis(5000)) });
-        assert!(
-            matches!(moved(&Position { tries: 2, ..second }, &failed(Outcome::Timeout)), Move::To(next) if next.state == "no")
-        );
+        let last_try = Position { tries: 2, ..second };
+        assert!(matches!(moved(&last_try, &failed(Outcome::Timeout)), Move::To(next) if next.state == "no"));
         let Move::Fail(verdict) = moved(&start, &failed(Outcome::TechnicalError)) else { panic!() };
         assert!(
             verdict.outcome == Outcome::TechnicalError
@@ -217,7 +232,8 @@ states:
             ("a: {type: condition_task, transitions: [{if: 'true', to: a}]}", &["3 DEAD_END"]),
             ("a: {type: shell_task, run: 'echo ${HOME} ${params.x}', on: {success: a}}", &["3 BAD_VALUE"]),
             (
-                "a: {type: shell_task, run: ls, env: {A: {secret: X}}, on: {success: b}}\n  b: {type: terminal}",
+                "a: {type: shell_task, run: ls, env: {A: {secret: X}}, on: {success: b}}\n  \
+                 b: {type: terminal}",
                 &["3 NOT_FOUND"],
             ),
             ("a: {type: tool_task, tool: http_get, on: {success: a}}", &["3 BAD_VALUE"]),

@@ -9,15 +9,14 @@ pub mod task;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-pub use parameters::Parameters;
-
-use self::task::Condition;
-use self::task::Task;
+pub use self::parameters::Parameters;
+use self::task::{ANY_FAILURE, CATCHABLE, Task, TaskType};
 use crate::definitions::retry::Retry;
 use crate::definitions::trigger::OnCrash;
 use crate::limits;
-use crate::parse::problem::Code;
-use crate::parse::reader::{Fields, Node, Reference};
+use crate::parse::problem::{Code, nearest};
+use crate::parse::reader::{Fields, Node};
+use crate::parse::reference::Reference;
 use crate::values::tool::ToolName;
 
 pub const VARIABLES: [&str; 3] = ["params", "state", "settings"];
@@ -45,135 +44,152 @@ pub struct State {
     pub catch: Vec<(String, String)>,
     /// The run gives up its concurrency key while this task waits.
     pub release_key: bool,
+    /// The members of `state` that the task reads. `None` stands for any member.
     reads: Vec<Option<String>>,
 }
 
-/// What the states of a workflow may refer to.
-pub struct Surroundings<'a> {
+/// What a workflow declares, and its states may refer to.
+struct Declarations<'a> {
     states: Vec<&'a str>,
     allowed_tools: Option<&'a [ToolName]>,
 }
 
-impl Surroundings<'_> {
-    fn state(&self, node: Node) -> Option<String> {
+impl Declarations<'_> {
+    /// Reports a name that is no state's, but still gives it, so that the rest of the state is read.
+    fn read_state_name(&self, node: Node) -> Option<String> {
         let name = node.text()?;
         if !self.states.contains(&name.as_str()) {
-            let near = crate::parse::problem::nearest(&name, self.states.iter().copied());
-            node.report(
-                Code::NotFound,
-                format!("there is no state `{name}`"),
-                near.map_or("Add it under `states`".into(), |near| format!("Write `{near}`")),
-            );
+            let remedy = match nearest(&name, self.states.iter().copied()) {
+                Some(near) => format!("Write `{near}`"),
+                None => "Add it under `states`".to_owned(),
+            };
+            node.report(Code::NotFound, format!("there is no state `{name}`"), remedy);
         }
         Some(name)
     }
 }
 
+#[derive(Default)]
+struct Bounds {
+    max_wallclock: Option<Duration>,
+    max_tasks: Option<u32>,
+}
+
+impl Bounds {
+    fn read(fields: &mut Fields) -> Option<Self> {
+        let seconds = fields.seconds("maxWallclockSeconds", 1..=u32::MAX);
+        let max_tasks = fields.whole("maxTaskSpawns", 1..=1_000_000);
+        Some(Self { max_wallclock: seconds.map(|seconds| Duration::from_secs(seconds.into())), max_tasks })
+    }
+}
+
 impl Workflow {
     pub fn read(fields: &mut Fields) -> Option<Self> {
-        let (description, parameters) =
-            (fields.get("description").and_then(|node| node.any_text()), Parameters::read(fields));
-        let bounds = fields.object("bounds", |bounds| {
-            Some((
-                bounds.seconds("maxWallclockSeconds", 1..=u32::MAX),
-                bounds.whole("maxTaskSpawns", 1..=1_000_000),
-            ))
-        });
-        let (max_wallclock, max_tasks) = bounds.unwrap_or_default();
+        let description = fields.get("description").and_then(|node| node.any_text());
+        let parameters = Parameters::read(fields);
+        let bounds = fields.object("bounds", Bounds::read).unwrap_or_default();
         let allowed_tools = fields.get("allowedTools").map(|node| node.list(ToolName::read));
-        let (start, states) =
-            (fields.require("start", "first"), fields.require("states", "{first: {type: terminal}}")?);
-        let around = Surroundings {
-            states: states.map()?.keys().map(String::as_str).collect(),
+        let start_node = fields.require("start", "first");
+        let states_node = fields.require("states", "{first: {type: terminal}}")?;
+        let declared = Declarations {
+            states: states_node.map()?.keys().map(String::as_str).collect(),
             allowed_tools: allowed_tools.as_deref(),
         };
-        let start = start.and_then(|node| around.state(node));
-        let problems_before = states.issues_so_far();
-        let read: BTreeMap<_, _> =
-            states.entries(|_, node| node.object(|fields| State::read(fields, &around)));
+        let start = start_node.and_then(|node| declared.read_state_name(node));
+        let issues_before = states_node.issues_so_far();
+        let states: BTreeMap<_, _> =
+            states_node.entries(|_, node| node.object(|fields| State::read(fields, &declared)));
         let start = start?;
         // A state that could not be read would make those after it look unreachable.
-        if states.issues_so_far() == problems_before && read.contains_key(&start) {
-            graph::check(&start, &read, &states);
+        if states_node.issues_so_far() == issues_before && states.contains_key(&start) {
+            graph::check(&start, &states, &states_node);
         }
         Some(Self {
             description,
             start,
             parameters,
-            max_wallclock: max_wallclock.map(|seconds| Duration::from_secs(seconds.into())),
-            max_tasks: max_tasks.unwrap_or(limits::TASKS),
+            max_wallclock: bounds.max_wallclock,
+            max_tasks: bounds.max_tasks.unwrap_or(limits::TASKS),
             allowed_tools,
-            states: read,
+            states,
         })
     }
 }
 
-/// Requires that `outcome`, under `field`, is one of the task's failures or of its `own` outcomes.
-fn check_route(node: &Node, field: &str, outcome: &str, own: &[String], task: &Task) {
-    let is_named = |word: &&str| word.eq_ignore_ascii_case(outcome);
-    let any = (field == "catch").then_some(task::ANY_FAILURE);
-    let possible: Vec<_> = own.iter().map(String::as_str).chain(task.failures()).chain(any).collect();
-    if possible.iter().any(is_named) {
+/// Reads the routes under `field`, which is `on` or `catch`. `task` is `None` if it could not be read.
+fn read_routes(
+    fields: &mut Fields,
+    field: &'static str,
+    task: Option<&Task>,
+    declared: &Declarations,
+) -> Vec<(String, String)> {
+    fields.entries(field, |outcome, node| {
+        if let Some(task) = task {
+            check_route(&node, field, outcome, task);
+        }
+        declared.read_state_name(node)
+    })
+}
+
+/// Requires that the task can end in `outcome`, and that `field` may name it.
+fn check_route(node: &Node, field: &str, outcome: &str, task: &Task) {
+    let failures = task.failures().into_iter().map(String::from);
+    let possible: Vec<String> = if field == "catch" {
+        failures.chain([ANY_FAILURE.to_owned()]).collect()
+    } else {
+        task.outcomes().into_iter().chain(failures).collect()
+    };
+    if possible.iter().any(|word| word.eq_ignore_ascii_case(outcome)) {
         return;
     }
     let remedy = format!("Use one of: {}", possible.join(", "));
-    if task::CATCHABLE.iter().any(is_named) {
+    if CATCHABLE.iter().any(|word| word.eq_ignore_ascii_case(outcome)) {
         node.refuse_to_publish(
             format!("this {} never ends in `{outcome}`, so the route would never be taken", task.kind()),
             format!("Write `catch: {{any: …}}` for every failure. {remedy}"),
         );
     } else {
-        node.report(
-            Code::BadValue,
-            format!("`{outcome}` is not an outcome that `{field}` can name here"),
-            remedy,
-        );
+        let message = format!("`{outcome}` is not an outcome that `{field}` can name here");
+        node.report(Code::BadValue, message, remedy);
     }
 }
 
 impl State {
-    fn read(fields: &mut Fields, around: &Surroundings) -> Option<Self> {
-        let Some(kind) = fields.require("type", "script_task").and_then(|node| node.word::<task::TaskType>())
+    fn read(fields: &mut Fields, declared: &Declarations) -> Option<Self> {
+        let Some(kind) = fields.require("type", "script_task").and_then(|node| node.word::<TaskType>())
         else {
             return fields.abandon();
         };
+        // A description is only for the file's readers. Asking for it makes it a known field.
         fields.get("description");
-        let task = Task::read(kind, fields, around);
-        let reads = fields.node.references().into_iter();
-        let reads = reads
-            .filter_map(|reference| if let Reference::Stored(name) = reference { Some(name) } else { None })
-            .collect();
+        let task = Task::read(kind, fields, declared);
+        let mut reads = Vec::new();
+        for reference in fields.node.references() {
+            if let Reference::StateMember(name) = reference {
+                reads.push(name);
+            }
+        }
         let waits = task.as_ref().map_or(kind.waits(), Task::waits);
-        let timeout = match &task {
+        let timeout = if kind == TaskType::Script {
             // A script's timeout is part of its action.
-            _ if kind == task::TaskType::Script => None,
-            _ => fields
-                .seconds("timeoutSeconds", 1..=if waits { u32::MAX } else { limits::SCRIPT_MAX_SECONDS }),
+            None
+        } else {
+            let longest = if waits { u32::MAX } else { limits::SCRIPT_MAX_SECONDS };
+            fields.seconds("timeoutSeconds", 1..=longest)
         };
-        let mut routes = |field, own: Option<Vec<String>>| {
-            fields.entries(field, |outcome, node| {
-                if let Some((task, own)) = task.as_ref().zip(own.as_ref()) {
-                    check_route(&node, field, outcome, own, task);
-                }
-                around.state(node)
-            })
-        };
-        let (on, catch): (Vec<_>, Vec<_>) =
-            (routes("on", task.as_ref().map(Task::outcomes)), routes("catch", Some(Vec::new())));
-        let (store_as, retry) = (fields.text("storeAs"), fields.object("retry", Retry::read));
-        let on_crash = task
-            .as_ref()
-            .is_none_or(Task::acts)
-            .then(|| fields.word("onCrash"))
-            .flatten()
-            .unwrap_or_default();
+        let on = read_routes(fields, "on", task.as_ref(), declared);
+        let catch = read_routes(fields, "catch", task.as_ref(), declared);
+        let store_as = fields.text("storeAs");
+        let retry = fields.object("retry", Retry::read);
+        let may_act = task.as_ref().is_none_or(Task::acts);
+        let on_crash = if may_act { fields.word("onCrash") } else { None };
         let release_key = waits && fields.flag("releaseKey").unwrap_or(false);
         Some(Self {
             task: task?,
             store_as,
             timeout: timeout.map(|seconds| Duration::from_secs(seconds.into())),
             retry,
-            on_crash,
+            on_crash: on_crash.unwrap_or_default(),
             on,
             catch,
             release_key,
@@ -186,18 +202,18 @@ impl State {
         self.reads.iter().any(|name| name.as_deref().is_none_or(|name| name == stored))
     }
 
-    /// The states that can come next, each with the outcome or condition that leads there.
+    /// The states that can come next, each after the outcome or condition that leads there.
     pub fn edges(&self) -> Vec<(&str, &str)> {
-        let branches = match &self.task {
-            Task::Condition(Condition { branches, otherwise }) => branches
-                .iter()
-                .map(|(when, state)| (when.source(), state.as_str()))
-                .chain([("else", &**otherwise)])
-                .collect(),
-            _ => Vec::new(),
-        };
-        let routes =
-            self.on.iter().chain(&self.catch).map(|(outcome, state)| (outcome.as_str(), state.as_str()));
-        branches.into_iter().chain(routes).collect()
+        let mut edges = Vec::new();
+        if let Task::Condition(condition) = &self.task {
+            for (when, state) in &condition.branches {
+                edges.push((when.source(), state.as_str()));
+            }
+            edges.push(("else", condition.otherwise.as_str()));
+        }
+        for (outcome, state) in self.on.iter().chain(&self.catch) {
+            edges.push((outcome.as_str(), state.as_str()));
+        }
+        edges
     }
 }

@@ -19,8 +19,9 @@ crate::words! {
 }
 
 impl Type {
-    fn holds(self, value: &RawValue) -> bool {
-        let (text, number) = (value.get(), || value.get().parse::<f64>().ok());
+    fn accepts(self, value: &RawValue) -> bool {
+        let text = value.get();
+        let number = || text.parse::<f64>().ok();
         match self {
             Self::String => text.starts_with('"'),
             Self::Number => number().is_some(),
@@ -44,33 +45,32 @@ pub struct Parameter {
     description: Option<String>,
 }
 
+impl Parameter {
+    fn read(fields: &mut Fields) -> Option<Self> {
+        let kind = fields.word("type").unwrap_or(Type::Any);
+        let default = fields.get("default").map(|node| {
+            let value = Json::of(node.value);
+            if !kind.accepts(value.raw()) {
+                let message = format!("{} is not of type {kind}", node.label());
+                node.report(Code::BadType, message, "Correct the default or the type");
+            }
+            value
+        });
+        let required = fields.flag("required").unwrap_or(false) && default.is_none();
+        let description = fields.text("description");
+        Some(Self { kind, required, default, description })
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Parameters(pub Vec<(String, Parameter)>);
 
 impl Parameters {
     pub fn read(fields: &mut Fields) -> Self {
-        Self(fields.entries("parameters", |_, node| {
-            node.object(|fields| {
-                let (kind, default) = (fields.word("type").unwrap_or(Type::Any), fields.get("default"));
-                if let Some(node) = default.as_ref().filter(|node| !kind.holds(Json::of(node.value).raw())) {
-                    node.report(
-                        Code::BadType,
-                        format!("{} is not of type {kind}", node.label()),
-                        "Correct the default or the type",
-                    );
-                }
-                let required = fields.flag("required").unwrap_or(false) && default.is_none();
-                Some(Parameter {
-                    kind,
-                    required,
-                    default: default.map(|node| Json::of(node.value)),
-                    description: fields.text("description"),
-                })
-            })
-        }))
+        Self(fields.entries("parameters", |_, node| node.object(Parameter::read)))
     }
 
-    /// The names that an action must give. The payload comes by itself.
+    /// The names that an action must give. `payload` and `event` are left out, as the trigger gives those.
     pub fn required(&self) -> impl Iterator<Item = &str> {
         self.0
             .iter()
@@ -85,16 +85,16 @@ impl Parameters {
         }
         let mut members = json::members(given.raw()).unwrap_or_default();
         for (name, Parameter { kind, required, default, .. }) in &self.0 {
-            match (members.iter().find(|(member, value)| member == name && value.get() != "null"), default) {
-                (Some((_, value)), _) if !kind.holds(value) => {
+            let found = members.iter().find(|(member, value)| member == name && value.get() != "null");
+            if let Some((_, value)) = found {
+                if !kind.accepts(value) {
                     return Err(format!("the parameter `{name}` is not of type {kind}"));
                 }
-                (None, Some(default)) => {
-                    members.retain(|(member, _)| member != name);
-                    members.push((name.into(), default.raw()));
-                }
-                (None, None) if *required => return Err(format!("the parameter `{name}` is required")),
-                _ => {}
+            } else if let Some(default) = default {
+                members.retain(|(member, _)| member != name);
+                members.push((name.into(), default.raw()));
+            } else if *required {
+                return Err(format!("the parameter `{name}` is required"));
             }
         }
         Ok(Json::object(members))

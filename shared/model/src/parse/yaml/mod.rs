@@ -2,7 +2,6 @@
 
 mod seek;
 
-use self::seek::Seek;
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::fmt;
@@ -10,8 +9,10 @@ use std::fmt;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
+use self::seek::Seek;
 use crate::limits;
-use crate::parse::problem::{Code, Problem, Step};
+use crate::parse::problem::{Code, Issue, Problem, Step};
+use crate::parse::text::utf8_text;
 
 /// Aliases let a small file expand without bound; this caps what it may expand to.
 const EXPANDED_BYTES: usize = 8 * limits::DEFINITION_BYTES;
@@ -26,90 +27,82 @@ pub struct Document<'a> {
 pub fn parse<'a>(file: &str, bytes: &'a [u8]) -> Result<Document<'a>, Problem> {
     if bytes.len() > limits::DEFINITION_BYTES {
         let message = "the file is over the limit of 1 MiB for a definition";
-        return Err(Problem::new(
-            file,
-            1,
-            Code::TooLarge,
-            message,
-            "Move its data into a document of its own",
-        ));
+        let remedy = "Move its data into a document of its own";
+        return Err(Problem::new(file, 1, Code::TooLarge, message, remedy));
     }
-    let text = super::text::utf8_text(file, bytes)?;
+    let text = utf8_text(file, bytes)?;
     if let Some(line) = line_of_runaway_brackets(text) {
         let message = format!("it is nested deeper than the limit of {} levels", limits::NESTING);
         return Err(Problem::new(file, line, Code::TooLarge, message, "Flatten it"));
     }
-    let reading = Reading { budget: Cell::new(EXPANDED_BYTES), ..Reading::default() };
-    match (&reading).deserialize(serde_yaml::Deserializer::from_str(text)) {
-        Ok(value) => Ok(Document { text, value, duplicates: reading.duplicates.into_inner() }),
-        Err(error) if error.to_string().starts_with("repetition limit") => Err(Problem::new(
-            file,
-            1,
-            Code::TooLarge,
-            "its aliases expand past the limit",
-            "Use fewer aliases within aliases",
-        )),
-        Err(error) => {
-            let Some(line) = error.location().map(|location| location.line()) else {
-                let second = text.lines().skip(1).position(|line| line.starts_with("---"));
-                let message = format!("this is not one YAML document: {error}");
-                return Err(Problem::new(
-                    file,
-                    second.map_or(1, |index| index + 2),
-                    Code::Syntax,
-                    message,
-                    "Keep one definition in a file",
-                ));
-            };
-            if let Some(index) = text.lines().take(line).position(|line| {
-                line.contains(":\u{a0}") || line.trim_start_matches(' ').starts_with('\u{a0}')
-            }) {
-                let message = "this line has a no-break space, which YAML does not take for a space";
-                return Err(Problem::new(
-                    file,
-                    index + 1,
-                    Code::Syntax,
-                    message,
-                    "Type a plain space in its place",
-                ));
-            }
-            let remedy = "Indent with spaces, and put quotes around text that holds `: `, ` #` or starts with \
-                          one of `{ [ * & ! @`";
-            Err(Problem::new(file, line, Code::Syntax, format!("this is not valid YAML: {error}"), remedy))
-        }
+    let builder = ValueBuilder { budget: Cell::new(EXPANDED_BYTES), ..ValueBuilder::default() };
+    match (&builder).deserialize(serde_yaml::Deserializer::from_str(text)) {
+        Ok(value) => Ok(Document { text, value, duplicates: builder.duplicates.into_inner() }),
+        Err(error) => Err(explain(file, text, &error)),
     }
 }
 
-/// serde_yaml takes time in the square of the depth before it reports anything. Brackets in text are
-/// counted too, so this stops only what is far past the limit.
+/// Turns serde_yaml's error into a problem that names the likely cause and its line.
+fn explain(file: &str, text: &str, error: &serde_yaml::Error) -> Problem {
+    if error.to_string().starts_with("repetition limit") {
+        let message = "its aliases expand past the limit";
+        return Problem::new(file, 1, Code::TooLarge, message, "Use fewer aliases within aliases");
+    }
+    let Some(location) = error.location() else {
+        // The error for a second document has no location, so look for the `---` that starts it.
+        let separator = text.lines().skip(1).position(|line| line.starts_with("---"));
+        let line = separator.map_or(1, |index| index + 2);
+        let message = format!("this is not one YAML document: {error}");
+        return Problem::new(file, line, Code::Syntax, message, "Keep one definition in a file");
+    };
+    let has_no_break_space =
+        |line: &str| line.contains(":\u{a0}") || line.trim_start_matches(' ').starts_with('\u{a0}');
+    if let Some(index) = text.lines().take(location.line()).position(has_no_break_space) {
+        let message = "this line has a no-break space, which YAML does not take for a space";
+        return Problem::new(file, index + 1, Code::Syntax, message, "Type a plain space in its place");
+    }
+    let remedy = "Indent with spaces, and put quotes around text that holds `: `, ` #` or starts with \
+                  one of `{ [ * & ! @`";
+    Problem::new(file, location.line(), Code::Syntax, format!("this is not valid YAML: {error}"), remedy)
+}
+
+/// The line on which brackets nest far past the limit, if they do.
+///
+/// This runs before serde_yaml, whose time grows with the square of the depth. It also counts brackets
+/// inside strings, which is why it allows ten times the limit.
 fn line_of_runaway_brackets(text: &str) -> Option<usize> {
     let mut depth = 0usize;
-    let is_too_deep = |byte: u8| {
+    let mut line = 1;
+    for byte in text.bytes() {
         match byte {
             b'[' | b'{' => depth += 1,
             b']' | b'}' => depth = depth.saturating_sub(1),
+            b'\n' => line += 1,
             _ => {}
         }
-        depth > 10 * limits::NESTING
-    };
-    text.bytes()
-        .position(is_too_deep)
-        .map(|at| 1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..at]).count())
+        if depth > 10 * limits::NESTING {
+            return Some(line);
+        }
+    }
+    None
 }
 
 impl Document<'_> {
     /// The lines on which a comment has swallowed the rest of a value, as in `${a} #${b}`.
     pub fn lines_cut_short(&self) -> Vec<usize> {
         const MARK: &str = " #${";
-        let kept = if self.text.contains(MARK) { self.value.to_string() } else { return Vec::new() };
-        let start = |after: &str| after.chars().take_while(|c| !"\"'\\ \t".contains(*c)).collect::<String>();
-        let kept: HashSet<_> = kept.split(MARK).skip(1).map(start).collect();
+        if !self.text.contains(MARK) {
+            return Vec::new();
+        }
+        // A mark inside quotes survives parsing. Marks are told apart by the word that follows them.
+        let first_word =
+            |text: &str| -> String { text.chars().take_while(|c| !"\"'\\ \t".contains(*c)).collect() };
+        let parsed = self.value.to_string();
+        let survivors: HashSet<_> = parsed.split(MARK).skip(1).map(first_word).collect();
         let is_cut = |line: &str| {
-            line.split_once(MARK).is_some_and(|(before, after)| {
-                !before.trim_start().starts_with('#')
-                    && !before.trim().is_empty()
-                    && !kept.contains(&start(after))
-            })
+            let Some((before, after)) = line.split_once(MARK) else { return false };
+            let is_comment_line = before.trim().is_empty() || before.trim_start().starts_with('#');
+            !is_comment_line && !survivors.contains(&first_word(after))
         };
         self.text.lines().enumerate().filter(|(_, line)| is_cut(line)).map(|(index, _)| index + 1).collect()
     }
@@ -117,6 +110,11 @@ impl Document<'_> {
     /// The line of the value at `path`, or of the nearest value around it that the text has.
     pub fn line(&self, path: &[Step]) -> usize {
         (0..=path.len()).rev().find_map(|length| self.locate(&path[..length], 0)).unwrap_or(1)
+    }
+
+    /// The issue as a problem at its line of `file`.
+    pub fn place(&self, file: &str, issue: Issue) -> Problem {
+        Problem::new(file, self.line(&issue.path), issue.code, issue.message, issue.remedy)
     }
 
     /// The line on which the key at `path` stands for the second time.
@@ -131,14 +129,17 @@ impl Document<'_> {
     }
 }
 
+/// Builds the JSON value, within the limits on depth and size, and notes repeated keys.
 #[derive(Default)]
-struct Reading {
+struct ValueBuilder {
+    /// The path of the value that is being read.
     path: RefCell<Vec<Step>>,
     duplicates: RefCell<Vec<Vec<Step>>>,
+    /// What is left of [`EXPANDED_BYTES`].
     budget: Cell<usize>,
 }
 
-impl Reading {
+impl ValueBuilder {
     fn spend<E: de::Error>(&self, bytes: usize) -> Result<(), E> {
         let left = self.budget.get().checked_sub(bytes + 8);
         self.budget.set(left.ok_or_else(|| E::custom("its aliases expand past the limit of 8 MiB"))?);
@@ -160,7 +161,7 @@ impl Reading {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for &Reading {
+impl<'de> DeserializeSeed<'de> for &ValueBuilder {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
@@ -168,7 +169,7 @@ impl<'de> DeserializeSeed<'de> for &Reading {
     }
 }
 
-impl<'de> Visitor<'de> for &Reading {
+impl<'de> Visitor<'de> for &ValueBuilder {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -213,17 +214,21 @@ impl<'de> Visitor<'de> for &Reading {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
-        let (mut fields, mut merged) = (Map::new(), Vec::new());
+        let mut fields = Map::new();
+        // The values of the merge key `<<`, which give defaults for the fields.
+        let mut merged = Vec::new();
         while let Some(name) = map.next_key::<String>()? {
             match self.within(Step::Field(name.clone()), || map.next_value_seed(self))? {
                 Value::Array(maps) if name == "<<" => merged.extend(maps),
                 value if name == "<<" => merged.push(value),
                 _ if fields.contains_key(&name) => {
-                    self.duplicates
-                        .borrow_mut()
-                        .push([&self.path.borrow()[..], &[Step::Field(name)]].concat());
+                    let mut path = self.path.borrow().clone();
+                    path.push(Step::Field(name));
+                    self.duplicates.borrow_mut().push(path);
                 }
-                value => drop(fields.insert(name, value)),
+                value => {
+                    fields.insert(name, value);
+                }
             }
         }
         for value in merged {

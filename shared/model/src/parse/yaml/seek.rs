@@ -1,14 +1,17 @@
 //! Finds the place of a value, by reading the text again and failing there.
 
-use crate::parse::problem::Step;
-use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use std::cell::Cell;
 use std::fmt;
+
+use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+
+use crate::parse::problem::Step;
 
 /// Fails at `path`, and nowhere else.
 #[derive(Clone, Copy)]
 pub struct Seek<'a> {
     pub path: &'a [Step],
+    /// How many occurrences of the path's last key to pass over, to find a repeated key.
     pub skip: usize,
 }
 
@@ -44,6 +47,7 @@ impl<'de> Visitor<'de> for Seek<'_> {
         let Some((Step::Field(name), path)) = self.path.split_first() else {
             return Err(de::Error::custom("here"));
         };
+        // Only the path's last key is a place to fail at. The keys before it are followed.
         let skip = Cell::new(if path.is_empty() { self.skip } else { usize::MAX });
         while let Some(matches) = map.next_key_seed(SeekKey { name, skip: &skip })? {
             if matches && !path.is_empty() {
@@ -79,7 +83,8 @@ impl Visitor<'_> for SeekKey<'_> {
 
     fn visit_str<E: de::Error>(self, key: &str) -> Result<bool, E> {
         if key == self.name {
-            self.skip.set(self.skip.get().checked_sub(1).ok_or_else(|| E::custom("here"))?);
+            let left = self.skip.get().checked_sub(1).ok_or_else(|| E::custom("here"))?;
+            self.skip.set(left);
         }
         Ok(key == self.name)
     }
