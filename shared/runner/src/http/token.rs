@@ -181,10 +181,10 @@ async fn installation_of_delivery(scope: &Scope<'_>, connection: &str) -> WorkRe
     let engine = &scope.attempt.engine;
     let mut run = scope.attempt.run.clone();
     while let Some(parent) = run.origin.parent {
-        run = engine.run(&run.reference().with_id(parent)).await?.value;
+        run = engine.runs.get(&run.reference().with_id(parent)).await?.into_inner();
     }
     if run.envelope.source == Source::Github {
-        let payload = engine.input(&run).await?.payload;
+        let payload = engine.run_data.input(&run).await?.payload;
         if let Some(id) = json::at(payload.raw(), &["installation", "id"])
             && let Ok(id) = id.get().parse::<u64>()
         {

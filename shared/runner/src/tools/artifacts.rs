@@ -1,6 +1,6 @@
 //! `artifact_read` and `artifact_write`.
 
-use oncue_engine::files::Artifact;
+use oncue_engine::run::Artifact;
 use oncue_model::limits;
 use oncue_model::values::envelope::{Attachment, MediaType};
 use schemars::JsonSchema;
@@ -28,11 +28,11 @@ pub struct ArtifactContent {
 }
 
 pub async fn read(scope: &Scope<'_>, params: ArtifactRead) -> WorkResult<ArtifactContent> {
-    let engine = &scope.attempt.engine;
+    let run_data = &scope.attempt.engine.run_data;
     let run_id = params.id.split('.').next().unwrap_or_default();
     let run = runs::readable(scope, run_id).await?;
-    let artifact = engine.artifact(&run, &params.id).await?;
-    let bytes = engine.artifact_bytes(&run, &artifact).await?;
+    let artifact = run_data.artifact(&run, &params.id).await?;
+    let bytes = run_data.artifact_bytes(&run, &artifact).await?;
     Ok(ArtifactContent { artifact, content: Content::of(&bytes)? })
 }
 

@@ -3,8 +3,8 @@
 //! The tools of the three folders differ only in the folder, so each function here makes a tool for one.
 
 use futures_util::FutureExt;
-use oncue_engine::definitions::{Edit, Editor};
-use oncue_engine::release::no_project;
+use oncue_engine::deploy::{Edit, EditedBy};
+use oncue_engine::project::no_project;
 use oncue_model::definitions::schedule::Schedule;
 use oncue_model::definitions::trigger::Trigger;
 use oncue_model::values::folder::Folder;
@@ -97,8 +97,8 @@ async fn read_page<Listing>(
 ) -> WorkResult<Listing> {
     let engine = &scope.attempt.engine;
     let project_name = &scope.attempt.run.project;
-    let project = engine.live_project(project_name).await?.ok_or_else(|| no_project(project_name))?;
-    let written = engine.run_time_definitions(&project, folder, page.cursor.as_ref()).await?;
+    let project = engine.projects.current(project_name).await?.ok_or_else(|| no_project(project_name))?;
+    let written = engine.definitions.page(&project, folder, page.cursor.as_ref()).await?;
 
     let describe = |name: &Name, trigger: Option<&Trigger>, schedule: Option<&Schedule>| Definition {
         name: name.clone(),
@@ -206,11 +206,11 @@ fn definition_in(scope: &Scope, params: &Json) -> WorkResult<Json> {
 
 async fn apply(scope: &Scope<'_>, named: Named, folder: Folder, edit: Edit<'_>) -> WorkResult<Changed> {
     let attempt = scope.attempt;
-    let editor = Editor {
+    let by = EditedBy {
         author: Author { invoker: attempt.run.envelope.invoker.clone(), lineage: scope.lineage.clone() },
         run_as: attempt.run.run_as.clone(),
         call: attempt.derived_id(&scope.step).to_string(),
     };
-    let changed = attempt.engine.define(&attempt.run.project, folder, &named.name, edit, &editor).await?;
+    let changed = attempt.engine.editor.edit(&attempt.run.project, folder, &named.name, edit, &by).await?;
     Ok(Changed { name: named.name, changed })
 }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use oncue_engine::digest;
-use oncue_engine::documents::{Condition, Written};
+use oncue_engine::workspace::{Condition, Document, Written};
 use oncue_model::parse::text::utf8_text;
 use oncue_model::project::{bundle, is_config};
 use oncue_model::values::folder::Folder;
@@ -31,9 +31,9 @@ async fn find(scope: &Scope<'_>, path: &InnerPath) -> WorkResult<Found> {
     {
         return Ok(Found { bytes: document.bytes.clone(), version: None });
     }
-    let written = attempt.engine.documents(&attempt.run.project).read(path).await?;
+    let written = attempt.engine.documents.read(&attempt.run.project, path).await?;
     match written {
-        Some((bytes, version)) => Ok(Found { bytes, version: Some(version) }),
+        Some(Document { bytes, version }) => Ok(Found { bytes, version: Some(version) }),
         None => Err(Failure::business(format!("there is no document `{path}`"))),
     }
 }
@@ -83,7 +83,7 @@ pub struct DocListing {
 
 pub async fn list(scope: &Scope<'_>, params: DocList) -> WorkResult<DocListing> {
     let attempt = scope.attempt;
-    let mut sizes = attempt.engine.documents(&attempt.run.project).sizes(&params.prefix).await?;
+    let mut sizes = attempt.engine.documents.sizes(&attempt.run.project, &params.prefix).await?;
     for (path, document) in attempt.project.bundle.documents.iter() {
         if path.starts_with(&params.prefix) && !bundle::is_internal(path) {
             sizes.insert(path.to_string(), document.bytes.len());
@@ -125,7 +125,7 @@ pub async fn write(scope: &Scope<'_>, params: DocWrite) -> WorkResult<DocWritten
     });
     let bytes = content.bytes()?;
     let size = bytes.len();
-    let written = attempt.engine.documents(&attempt.run.project).write(&path, bytes, condition).await?;
+    let written = attempt.engine.documents.write(&attempt.run.project, &path, bytes, condition).await?;
     match written {
         Written::Done { version } => Ok(DocWritten { path: path.to_string(), size, version }),
         Written::Conflict { version } => {

@@ -1,6 +1,6 @@
 //! `process_create` and `process_create_delegate`.
 
-use oncue_engine::start::Start;
+use oncue_engine::dispatch::Start;
 use oncue_model::Json;
 use oncue_model::definitions::action::{ContextLevel, Parsed};
 use oncue_model::parse::reader::read_object;

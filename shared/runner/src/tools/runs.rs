@@ -1,8 +1,8 @@
 //! `run_get` and `workflow_start`.
 
 use oncue_engine::Error;
+use oncue_engine::dispatch::Start;
 use oncue_engine::run::Run;
-use oncue_engine::start::Start;
 use oncue_model::Json;
 use oncue_model::definitions::action::{Action, Work};
 use oncue_model::values::envelope::{Keys, RunId, Source};
@@ -20,7 +20,7 @@ use crate::scope::Scope;
 pub async fn readable(scope: &Scope<'_>, id: &str) -> WorkResult<Run> {
     let attempt = scope.attempt;
     let id: RunId = id.parse().map_err(Failure::business)?;
-    let run = attempt.engine.run(&attempt.run.reference().with_id(id)).await?.value;
+    let run = attempt.engine.runs.get(&attempt.run.reference().with_id(id)).await?.into_inner();
     let invoker = attempt.run.envelope.invoker.as_ref();
     if invoker.is_some_and(|invoker| !run.is_open_to(invoker, &Permission::ReadRuns)) {
         return Err(Error::NotFound(format!("there is no run {id}")).into());
@@ -42,7 +42,7 @@ pub struct ShownRun(Json);
 
 pub async fn get(scope: &Scope<'_>, params: RunGet) -> WorkResult<ShownRun> {
     let run = readable(scope, &params.id).await?;
-    let mut view = scope.attempt.engine.view(&run).await?;
+    let mut view = scope.attempt.engine.views.run(&run).await?;
     // A script may pass the run on to a model, which must not learn who the invoker is.
     view.envelope.invoker = None;
     Ok(ShownRun(Json::of(&view)))

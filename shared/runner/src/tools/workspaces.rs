@@ -12,7 +12,7 @@ use crate::failure::{Failure, WorkResult};
 use crate::scope::Scope;
 
 fn open<'a>(scope: &Scope<'a>, name: &Name) -> Workspace<'a> {
-    scope.attempt.engine.workspace(&scope.attempt.project, name)
+    scope.attempt.engine.workspaces.open(&scope.attempt.project, name)
 }
 
 /// Whether `path` is `folder` or something inside it.
@@ -78,15 +78,15 @@ enum FileKind {
 
 pub async fn list(scope: &Scope<'_>, params: WorkspaceList) -> WorkResult<WorkspaceListing> {
     let Some(name) = params.dir_name else {
-        let workspaces = scope.attempt.engine.workspaces(&scope.attempt.project).await?;
+        let workspaces = scope.attempt.engine.workspaces.names(&scope.attempt.project).await?;
         return Ok(WorkspaceListing { files: None, workspaces: Some(workspaces) });
     };
     let folder = params.path;
     let entries = open(scope, &name)
-        .read(|path| folder.as_ref().is_none_or(|folder| is_within(path, folder)), false)
+        .entries(|path| folder.as_ref().is_none_or(|folder| is_within(path, folder)))
         .await?;
     let mut files = Vec::new();
-    for (path, (entry, _)) in entries {
+    for (path, entry) in entries {
         let kind = match entry.kind {
             Kind::File => FileKind::File,
             Kind::Executable => FileKind::Executable,
@@ -144,8 +144,8 @@ pub async fn write(scope: &Scope<'_>, params: WorkspaceWrite) -> WorkResult<File
     let modified = scope.attempt.engine.now().millis() as u64 / 1000;
     let written = FileInfo { path: path.to_string(), size: bytes.len() };
 
-    let existing = workspace.read(|other| *other == path, false).await?;
-    let was_executable = existing.get(&path).is_some_and(|(entry, _)| entry.kind == Kind::Executable);
+    let existing = workspace.entries(|other| *other == path).await?;
+    let was_executable = existing.get(&path).is_some_and(|entry| entry.kind == Kind::Executable);
     let kind = if was_executable { Kind::Executable } else { Kind::File };
     let changes = Changes::from([(path, Some(workspace::Content { kind, modified, bytes }))]);
     workspace.write(&changes, None).await?;
@@ -184,7 +184,7 @@ pub async fn delete(scope: &Scope<'_>, params: WorkspaceDelete) -> WorkResult<Wo
         workspace.delete().await?;
         return Ok(WorkspaceDeleted { deleted: existed });
     };
-    let found = workspace.read(|path| is_within(path, &folder), false).await?;
+    let found = workspace.entries(|path| is_within(path, &folder)).await?;
     let deletions: Changes = found.into_keys().map(|path| (path, None)).collect();
     workspace.write(&deletions, None).await?;
     Ok(WorkspaceDeleted { deleted: !deletions.is_empty() })
