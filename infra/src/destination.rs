@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use oncue_aws::{EventBridgeRules, SsmSecrets, Stack};
+use oncue_aws::{SsmSecrets, Stack};
 use oncue_engine::Engine;
 use oncue_engine::ports::Secrets;
 use oncue_local::EnvSecrets;
@@ -46,7 +46,6 @@ pub struct Deployment {
     pub stack: Stack,
     pub engine: Arc<Engine>,
     pub secrets: SsmSecrets,
-    pub rules: EventBridgeRules,
 }
 
 impl Deployment {
@@ -56,7 +55,6 @@ impl Deployment {
         Ok(Self {
             engine: stack.engine(&config, true),
             secrets: SsmSecrets::new(&config, name.to_owned()),
-            rules: EventBridgeRules::new(&config, name.to_owned(), stack.cron_arn.clone()),
             stack,
         })
     }

@@ -85,7 +85,7 @@ pub fn main() -> ExitCode {
         Err(error) => Err(error.into()),
     };
     result.unwrap_or_else(|error| {
-        eprintln!("oncue: {}", print::escape_controls(&format!("{error:#}")));
+        eprintln!("oncue: {}", print::escape_controls(&print::error_text(&error)));
         ExitCode::FAILURE
     })
 }

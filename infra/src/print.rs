@@ -50,6 +50,19 @@ pub fn escape_controls(text: &str) -> String {
     escaped
 }
 
+/// An error with its causes, on one line.
+pub fn error_text(error: &anyhow::Error) -> String {
+    let mut messages = Vec::new();
+    for cause in error.chain() {
+        messages.push(cause.to_string());
+        // The message of an engine's error quotes its source already.
+        if cause.is::<oncue_engine::Error>() {
+            break;
+        }
+    }
+    messages.join(": ")
+}
+
 /// A string without its quotes, and nothing for null.
 pub fn plain(value: &Value) -> String {
     match value {

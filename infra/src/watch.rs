@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use oncue_engine::Engine;
-use oncue_engine::worker::Shift;
+use oncue_engine::{Deadline, Engine};
 use oncue_script::Sandbox;
 
 use crate::folder;
-use crate::print::escape_controls;
+use crate::print::{error_text, escape_controls};
 
 const INTERVAL: Duration = Duration::from_millis(300);
 
@@ -41,15 +40,15 @@ pub async fn follow(
             changed == last_changed && !changed.is_empty() && !changed.iter().any(|path| is_code(path));
         last_changed = changed;
         let publish = async {
-            let project = engine.publish(&source.load_valid(&sandbox).await?).await?;
-            engine.reconcile(project.name(), &Shift::default()).await?;
+            let project = engine.publisher.publish(&source.load_valid(&sandbox).await?).await?;
+            engine.reconciler.reconcile(project.name(), &Deadline::default()).await?;
             anyhow::Ok(project)
         };
         match publish.await {
             _ if may_be_an_echo => {}
             Ok(project) => eprintln!("Now serving revision {} of `{}`.", project.revision, project.name()),
             Err(error) => {
-                eprintln!("{}\nThe last valid revision stays live.", escape_controls(&format!("{error:#}")))
+                eprintln!("{}\nThe last valid revision stays live.", escape_controls(&error_text(&error)))
             }
         }
     }

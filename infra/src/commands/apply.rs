@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use oncue_engine::ports::{Rules, Secrets, System};
+use oncue_engine::Deadline;
+use oncue_engine::ports::{Secrets, System};
 use oncue_engine::schedules::rules::Plan;
-use oncue_engine::worker::Shift;
 use oncue_model::definitions::environment::CHOICE;
 use oncue_model::definitions::schedule::Clock;
 use oncue_model::limits;
@@ -92,7 +92,7 @@ async fn explain_rules(out: Out, deployment: &Deployment, project: &Project, rul
     }
     for (name, schedule) in project.schedules.iter().filter(|(_, schedule)| schedule.trigger.enabled) {
         if let Clock::Rule(rule) = &schedule.clock
-            && deployment.rules.is_enabled(rule).await?.is_none()
+            && deployment.engine.rules.is_enabled(rule).await?.is_none()
         {
             out.say(&format!(
                 "Schedule {name} fires once you make the rule {rule}, with the target {}.",
@@ -108,11 +108,11 @@ impl Apply {
         let project = self.source.load_valid(&Sandbox::default()).await?;
         self.source.warn(&project);
         let deployment = Deployment::find(&self.stack).await?;
-        let live = deployment.engine.live_project(project.name()).await?;
+        let live = deployment.engine.projects.current(project.name()).await?;
         if let Some(live) = &live {
             require_environment(live, &project)?;
         }
-        let rules = deployment.engine.plan_rules(project.name(), Some(&project)).await?;
+        let rules = deployment.engine.rules.plan(project.name(), Some(&project)).await?;
         let live_files = live.as_ref().map_or_else(Bundle::default, |live| live.bundle.files_only());
         let mut changes = document_changes(&live_files, &project.bundle);
         changes.extend(rule_changes(&rules));
@@ -128,8 +128,8 @@ impl Apply {
         let revision = project.revision.clone();
         if !self.dry_run {
             ensure_admin_token(&deployment).await?;
-            let project = deployment.engine.publish(&project).await?;
-            deployment.engine.reconcile(project.name(), &Shift::default()).await?;
+            let project = deployment.engine.publisher.publish(&project).await?;
+            deployment.engine.reconciler.reconcile(project.name(), &Deadline::default()).await?;
             if live.is_some_and(|live| live.revision != revision) {
                 // After this, no function still starts runs under the revision before.
                 tokio::time::sleep(oncue_aws::REVISION_TTL).await;
@@ -153,7 +153,7 @@ impl Apply {
     async fn require_secrets(&self, deployment: &Deployment, project: &Project) -> Result<()> {
         let mut commands = String::new();
         for name in project.secrets() {
-            if deployment.engine.secret(project.name(), name).await?.is_none() {
+            if deployment.engine.secrets.get(project.name(), name).await?.is_none() {
                 commands += &format!(
                     "\n  {} secret set {name} --dir {} --stack {}",
                     program(),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, anyhow, ensure};
 use clap::Args;
 use oncue_engine::ports::{Clock, System};
-use oncue_engine::schedules::{Defined, rules};
+use oncue_engine::schedules::{DefinedSchedule, rules};
 use oncue_model::values::name::Name;
 use oncue_model::values::time::parse_duration;
 use oncue_model::{Json, Time};
@@ -36,7 +36,7 @@ pub struct Next {
 impl Next {
     pub async fn run(self, out: Out) -> Exit {
         let project = self.environment.of(&self.dir).load_valid(&Sandbox::default()).await?;
-        let schedule = Defined::find(&project, &self.schedule, None)?.schedule;
+        let schedule = DefinedSchedule::in_revision(&project, &self.schedule)?.schedule;
         let timetable = schedule
             .timetable()
             .with_context(|| format!("its times are not known here: {}", schedule.in_words()))?;

@@ -8,8 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use oncue_engine::Engine;
-use oncue_engine::worker::Shift;
+use oncue_engine::{Deadline, Engine};
 use oncue_local::{Host, OpenFiles};
 use oncue_model::definitions::workflow::task::TaskType;
 use oncue_model::limits;
@@ -80,7 +79,7 @@ impl Serve {
             data.canonicalize().is_ok_and(|data| self.source.dir.canonicalize().is_ok_and(|dir| dir == data));
         ensure!(!holds_the_project, "the data folder cannot be the project's folder itself");
         let host = Host::open(&self.source.dir, &data).await?;
-        let token_length = host.engine.admin_token().await?.map_or(0, |token| expose(&token).len());
+        let token_length = host.engine.secrets.admin_token().await?.map_or(0, |token| expose(&token).len());
         ensure!(
             token_length >= limits::TOKEN_MIN_CHARACTERS,
             "{ADMIN_TOKEN} needs {} characters or more",
@@ -92,10 +91,10 @@ impl Serve {
         })?;
         let url = url_of(listener.local_addr()?);
 
-        host.engine.base_url.get_or_init(|| url.clone());
-        let project = host.engine.publish(&project).await?;
-        host.engine.reconcile(project.name(), &Shift::default()).await?;
-        host.engine.recover().await?;
+        host.engine.projects.set_base_url(url.clone());
+        let project = host.engine.publisher.publish(&project).await?;
+        host.engine.reconciler.reconcile(project.name(), &Deadline::default()).await?;
+        host.engine.sweeper.recover().await?;
         let mut stop = stop_on_signal()?;
         let stopped = async move { drop(stop.wait_for(|stop| *stop).await) };
         std::fs::write(data.join(URL_FILE), &url)?;
@@ -116,7 +115,7 @@ impl Serve {
         let shell = if self.allow_shell { Shell::Here } else { Shell::Refused };
         let drained = host.work(Arc::new(Runner::new(sandbox, shell)), capacity, stopped).await;
         close.send_replace(true);
-        host.engine.stop_waiting();
+        host.engine.runs.stop_waiting();
         tokio::time::timeout(LAST_REQUESTS, server).await.ok();
         std::fs::remove_file(data.join(URL_FILE)).ok();
         drained?;
@@ -145,7 +144,7 @@ impl Serve {
             text += &format!("\n{}\n", table(schedules));
         }
         for name in project.secrets() {
-            if engine.secret(project.name(), name).await?.is_none() {
+            if engine.secrets.get(project.name(), name).await?.is_none() {
                 text += &format!(
                     "\nThe secret {name} has no value: {} secret set {name} --dir {}\n",
                     program(),

@@ -15,7 +15,7 @@ use serde_json::json;
 
 use super::{Exit, exit};
 use crate::folder::{self, Source};
-use crate::print::{Out, escape_controls};
+use crate::print::{Out, error_text, escape_controls};
 use crate::test_runner::{self, TestResult};
 
 #[derive(Args)]
@@ -99,7 +99,7 @@ impl Test {
             let runner = Runner::new(sandbox.clone(), shell);
             let TestResult { differences, log } = match test_runner::run(&project, &scenario, runner).await {
                 Ok(result) => result,
-                Err(error) => TestResult { differences: vec![format!("{error:#}")], log: String::new() },
+                Err(error) => TestResult { differences: vec![error_text(&error)], log: String::new() },
             };
             let result = TestReport {
                 file,

@@ -89,7 +89,7 @@ impl Api<'_> {
             PayloadFile { path: String::new(), bytes: payload.to_string().into() }
         });
         let mut delivery = requests::delivery(&endpoint, headers, file.bytes, Path::new(&file.path))?;
-        delivery.urls = vec![engine.url(self.project, &endpoint.path)];
+        delivery.urls = vec![engine.projects.url(self.project, &endpoint.path)];
 
         let secret = auth.secrets.first().map(|name| self.host.secret(name)).unwrap_or_default();
         let id = format!("{:016x}", engine.random());

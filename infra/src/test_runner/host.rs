@@ -9,8 +9,8 @@ use async_trait::async_trait;
 use axum::extract::Request;
 use axum::response::Response;
 use oncue_engine::ports::{Clock, Entropy, Message, Ports, Queue, Secrets, System};
-use oncue_engine::worker::{Executor, Shift, Worker};
-use oncue_engine::{Engine, Error, Result, Tuning};
+use oncue_engine::worker::{Executor, Worker};
+use oncue_engine::{Deadline, Engine, Error, Result, Tuning};
 use oncue_local::memory::{MemoryBlobs, MemoryStore};
 use oncue_model::Time;
 use oncue_model::definitions::scenario::Scenario;
@@ -110,10 +110,10 @@ impl TestHost {
             revision_ttl: Duration::MAX,
             secret_ttl: Duration::MAX,
             documents: true,
-            patience: Duration::ZERO,
+            retry_budget: Duration::ZERO,
         };
         let engine = Arc::new(Engine::new(ports, tuning));
-        engine.base_url.get_or_init(|| format!("https://{HOST}"));
+        engine.projects.set_base_url(format!("https://{HOST}"));
         let worker = Worker { engine: engine.clone(), executor };
         let router = oncue_web::all(engine.clone());
         Self { engine, worker, router, store, timeline, secrets }
@@ -141,7 +141,7 @@ impl TestHost {
     /// Handles messages until none is ready.
     pub async fn work(&self) -> Result<()> {
         while let Some(message) = self.next_message() {
-            self.worker.handle(&message, &Shift::default()).await?;
+            self.worker.handle(&message, &Deadline::default(), None).await?;
         }
         Ok(())
     }

@@ -11,11 +11,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use oncue_engine::listing::RunFilter;
-use oncue_engine::log::{Cursor, EventType};
-use oncue_engine::run::{Run, Standing};
-use oncue_engine::subject::RunRef;
-use oncue_engine::worker::Shift;
+use oncue_engine::Deadline;
+use oncue_engine::run::{EventType, LogCursor, Phase, Run, RunFilter, RunRef};
+use oncue_engine::views::RunView;
 use oncue_model::Time;
 use oncue_model::definitions::scenario::{CannedAnswer, Scenario, Stimulus};
 use oncue_model::project::Project;
@@ -65,10 +63,10 @@ pub async fn run(project: &Project, scenario: &Scenario, runner: Runner) -> Resu
     let mocks = Arc::new(Mocks::new(scenario));
     let host = TestHost::new(scenario, Arc::new(runner.against(mocks.clone())));
     let engine = &host.engine;
-    let project = engine.publish(project).await?;
-    engine.reconcile(project.name(), &Shift::default()).await?;
+    let project = engine.publisher.publish(project).await?;
+    engine.reconciler.reconcile(project.name(), &Deadline::default()).await?;
     // Without its cursor a schedule does not tick, so only the test starts runs.
-    engine.drop_cursors(project.name()).await?;
+    engine.schedules.drop_cursors(project.name()).await?;
     let mut deliveries: Vec<_> = scenario.deliveries.iter().collect();
     deliveries.sort_by_key(|delivery| delivery.after);
 
@@ -107,9 +105,10 @@ impl TestRunner<'_> {
             self.host.work().await?;
             // The run under test is recorded as soon as it ends, as it may expire before the last run does.
             if let Some(id) = unfinished {
-                let run = self.host.engine.run(&RunRef { project: self.project.name().clone(), id }).await?;
+                let run =
+                    self.host.engine.runs.get(&RunRef { project: self.project.name().clone(), id }).await?;
                 self.record_run(&run).await?;
-                if run.status.has_ended() {
+                if run.has_ended() {
                     unfinished = None;
                 }
             }
@@ -126,26 +125,28 @@ impl TestRunner<'_> {
         let host = self.host;
         let engine = &host.engine;
         let project = self.project.name();
-        let runs = engine.list_runs(project, &RunFilter::default(), ALL, None).await?.items;
-        let redactor = engine.redactor(project).await?;
+        let runs = engine.runs.list(project, &RunFilter::default(), ALL, None).await?.items;
+        let redactor = engine.redactors.for_project(project).await?;
         for run in &runs {
-            let is_unhandled_failure = run.status == Status::Failed && !run.origin.awaited;
-            let failure = is_unhandled_failure
-                .then(|| json!({"trigger": run.envelope.trigger, "output": run.summary(&redactor).output}));
+            let is_unhandled_failure = run.status() == Status::Failed && !run.origin.awaited;
+            let failure = is_unhandled_failure.then(|| {
+                let output = RunView::summary(run, &redactor).output;
+                json!({"trigger": run.envelope.trigger, "output": output})
+            });
             self.seen.insert(run.id(), failure);
         }
 
-        let question = engine.inbox(project, None, ALL, None).await?.items.pop();
+        let question = engine.inbox.list(project, None, ALL, None).await?.items.pop();
         let answer_at =
             question.as_ref().zip(self.answers.front()).map(|(item, answer)| item.created_at + answer.after);
         let delivery_at = self.deliveries.front().map(|delivery| self.began + delivery.after);
-        let engine_at = if runs.iter().any(advances_by_itself) { host.next_time() } else { None };
+        let engine_at = if runs.iter().any(|run| advances_by_itself(run)) { host.next_time() } else { None };
         let Some(next) = [answer_at, delivery_at, engine_at].into_iter().flatten().min() else {
             return Ok(false);
         };
 
         host.move_to(next);
-        engine.sweep(&Shift::default()).await?;
+        engine.sweeper.sweep(&Deadline::default()).await?;
         if delivery_at == Some(next)
             && let Some(delivery) = self.deliveries.pop_front()
         {
@@ -169,14 +170,14 @@ impl TestRunner<'_> {
         }
         let engine = &self.host.engine;
         let mut events = Vec::new();
-        let mut cursor = Cursor::default();
+        let mut cursor = LogCursor::default();
         loop {
-            let (page, next) = engine.events(run, cursor).await?;
-            if page.is_empty() {
+            let page = engine.views.events(run, cursor).await?;
+            if page.events.is_empty() {
                 break;
             }
-            events.extend(page);
-            cursor = next;
+            events.extend(page.events);
+            cursor = page.next;
         }
         self.log = table(events.iter().map(|event| event_row(&json!(event))));
 
@@ -189,14 +190,14 @@ impl TestRunner<'_> {
                 _ => {}
             }
         }
-        let end = run.end.as_ref();
-        self.facts["status"] = json!(run.status);
+        let end = run.end();
+        self.facts["status"] = json!(run.status());
         self.facts["outcome"] = json!(end.and_then(|end| end.outcome));
         self.facts["tools"] = json!(tools);
         self.facts["states"] = json!(states);
         self.facts["took"] = json!(end.map(|end| in_words(end.at.since(self.began))));
         if let Some(end) = end {
-            self.facts["output"] = engine.fetch(&run.reference(), &end.output).await?.read()?;
+            self.facts["output"] = engine.run_data.fetch(&run.reference(), &end.output).await?.read()?;
         }
         Ok(())
     }
@@ -213,14 +214,13 @@ impl TestRunner<'_> {
 
 /// Whether the run goes on at a set time.
 fn has_timer(run: &Run) -> bool {
-    !run.status.has_ended() && run.resume_at.is_some_and(|at| at != Time::NEVER)
+    run.phase().timer().is_some_and(|at| at != Time::NEVER)
 }
 
 /// Whether time alone moves the run on. If that is true of no run, the engine's other timers are not waited
 /// for.
 fn advances_by_itself(run: &Run) -> bool {
-    let is_throttled = run.status == Status::Queued
-        && run.flow.throttle.is_some()
-        && run.standing().is_none_or(|standing| standing == Standing::Holding);
-    is_throttled || has_timer(run) || run.unsettled
+    let is_waiting_for_key = run.slot().is_some() && !run.holds_key();
+    let is_throttled = run.status() == Status::Queued && run.throttle().is_some() && !is_waiting_for_key;
+    is_throttled || has_timer(run) || matches!(run.phase(), Phase::Finalizing { .. })
 }

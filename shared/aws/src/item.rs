@@ -61,7 +61,7 @@ fn number<T: std::str::FromStr>(attributes: &Attributes, name: &str) -> Option<T
 }
 
 fn foreign_item() -> Error {
-    Error::Unreadable("the table holds an item that oncue did not write".into())
+    Error::unreadable("the table holds an item that oncue did not write")
 }
 
 pub fn key(attributes: &Attributes) -> Result<Key> {

@@ -3,16 +3,14 @@
 use std::sync::Arc;
 
 use futures_util::StreamExt;
-use lambda_http::request::RequestContext;
-use lambda_http::{RequestExt, Service};
+use lambda_http::{Request, Service};
 pub use lambda_runtime::Error;
 use lambda_runtime::{Context, LambdaEvent, service_fn};
-use oncue_engine::Engine;
-use oncue_engine::fleet::Seat;
+use oncue_engine::flow::FleetMember;
+use oncue_engine::messages::Subject;
 use oncue_engine::schedules::Waker;
-use oncue_engine::sockets::{Moment, SocketEvent};
-use oncue_engine::subject::Subject;
-use oncue_engine::worker::{Shift, Worker};
+use oncue_engine::worker::Worker;
+use oncue_engine::{Deadline, Engine};
 use oncue_model::{Json, Time, json};
 use serde::{Deserialize, Serialize};
 use tracing_subscriber::prelude::*;
@@ -37,31 +35,20 @@ pub async fn engine(function: &'static str) -> Result<Arc<Engine>, Error> {
     Ok(stack.engine(&config, function == WORKER))
 }
 
-fn shift(context: &Context) -> Shift {
-    Shift::until(Time::from_millis(i64::try_from(context.deadline).unwrap_or(i64::MAX)))
+fn deadline(context: &Context) -> Deadline {
+    Deadline::at(Time::from_millis(i64::try_from(context.deadline).unwrap_or(i64::MAX)))
 }
 
-/// An event of the WebSocket API becomes a request for `/ws` that says which socket it is from.
-fn from_socket(mut request: lambda_http::Request) -> Result<lambda_http::Request, Error> {
-    let Some(RequestContext::WebSocket(context)) = request.request_context_ref() else { return Ok(request) };
-    let moment = match context.event_type.as_deref() {
-        Some("CONNECT") => Moment::Opens,
-        Some("DISCONNECT") => Moment::Closes,
-        _ => Moment::Speaks,
-    };
-    let event = SocketEvent {
-        connection: context.connection_id.clone().ok_or("the event names no connection")?,
-        moment,
-    };
-    *request.uri_mut() = format!("/ws?{}", request.uri().query().unwrap_or_default()).parse()?;
-    request.extensions_mut().insert(event);
-    Ok(request)
-}
-
-pub async fn serve_http(engine: Arc<Engine>, routes: fn(Arc<Engine>) -> axum::Router) -> Result<(), Error> {
+/// Answers API Gateway's events with `routes`. `prepare` may change each request first.
+pub async fn serve_http(
+    engine: Arc<Engine>,
+    routes: fn(Arc<Engine>) -> axum::Router,
+    prepare: fn(&mut Request) -> Result<(), Error>,
+) -> Result<(), Error> {
     let router = routes(engine.clone());
-    let handle = async |request| -> Result<_, Error> {
-        let response = router.clone().call(from_socket(request)?).await?;
+    let handle = async |mut request: Request| -> Result<_, Error> {
+        prepare(&mut request)?;
+        let response = router.clone().call(request).await?;
         metrics::publish(&engine);
         Ok(response)
     };
@@ -95,9 +82,15 @@ struct Failure {
 
 /// Works on `capacity` messages at a time, so that a slow run does not hold up the rest.
 /// The reply lists those that have failed, which SQS delivers again.
-pub async fn work_batch(worker: &Worker, batch: Batch, capacity: usize, shift: &Shift) -> BatchReply {
+pub async fn work_batch(
+    worker: &Worker,
+    batch: Batch,
+    capacity: usize,
+    deadline: &Deadline,
+    member: Option<&FleetMember>,
+) -> BatchReply {
     let handle = async |message: Message| {
-        let error = worker.handle(&message.body, shift).await.err()?;
+        let error = worker.handle(&message.body, deadline, member).await.err()?;
         tracing::error!(id = message.message_id, %error, "a message goes back to the queue");
         Some(Failure { item_identifier: message.message_id })
     };
@@ -114,9 +107,11 @@ pub fn setting(name: &str) -> Result<usize, Error> {
 /// Handles batches from SQS, as one of at most `workers` instances that each execute `capacity` runs at once.
 pub async fn serve_queue(worker: Worker, capacity: usize, workers: usize) -> Result<(), Error> {
     let handle = async |event: LambdaEvent<Batch>| {
-        let seat = Seat::among(workers, &worker.engine);
-        let shift = shift(&event.context).on(seat.clone());
-        let reply = seat.occupy(&worker.engine, work_batch(&worker, event.payload, capacity, &shift)).await;
+        let fleet = &worker.engine.fleet;
+        let member = fleet.member(workers);
+        let deadline = deadline(&event.context);
+        let batch = work_batch(&worker, event.payload, capacity, &deadline, Some(&member));
+        let reply = fleet.occupy(&member, batch).await;
         metrics::publish(&worker.engine);
         Ok::<_, Error>(reply)
     };
@@ -124,13 +119,13 @@ pub async fn serve_queue(worker: Worker, capacity: usize, workers: usize) -> Res
 }
 
 /// Takes the sweep's rule, a schedule's rule, or the event of an operator's own rule.
-pub async fn wake(engine: &Engine, event: &Json, shift: &Shift) -> oncue_engine::Result<Json> {
+pub async fn wake(engine: &Engine, event: &Json, deadline: &Deadline) -> oncue_engine::Result<Json> {
     if json::at(event.raw(), &["sweep"]).is_some() {
-        let swept = engine.sweep(shift).await?;
+        let swept = engine.sweeper.sweep(deadline).await?;
         if swept.failed > 0 {
             // The function fails, which sets off an alarm.
             let message = format!("the sweep could not tend {} items", swept.failed);
-            return Err(oncue_engine::Error::Unavailable(message));
+            return Err(oncue_engine::Error::Unavailable(message.into()));
         }
         return Ok(Json::of(&swept));
     }
@@ -139,10 +134,10 @@ pub async fn wake(engine: &Engine, event: &Json, shift: &Shift) -> oncue_engine:
     let own = json::at(event.raw(), &["ownRule"]);
     if let Ok(Subject::Schedule { schedule, .. }) = serde_json::from_str(own.unwrap_or(event.raw()).get()) {
         let waker = if own.is_some() { Waker::Rule } else { Waker::Sweep };
-        engine.tick(&schedule, waker).await?;
+        engine.schedules.tick(&schedule, waker).await?;
         return Ok(Json::empty_object());
     }
-    let schedules = engine.on_rule_event(event).await?;
+    let schedules = engine.schedules.on_rule_event(event).await?;
     if schedules == 0 {
         tracing::warn!("an event came from a rule that no enabled schedule names under `rule`");
     }
@@ -152,7 +147,7 @@ pub async fn wake(engine: &Engine, event: &Json, shift: &Shift) -> oncue_engine:
 pub async fn serve_rules(engine: Arc<Engine>) -> Result<(), Error> {
     let handle = async |event: LambdaEvent<Json>| -> Result<Json, Error> {
         let payload = Json::parse(event.payload.text().as_bytes())?;
-        let reply = wake(&engine, &payload, &shift(&event.context)).await;
+        let reply = wake(&engine, &payload, &deadline(&event.context)).await;
         metrics::publish(&engine);
         Ok(reply?)
     };

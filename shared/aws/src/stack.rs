@@ -53,8 +53,7 @@ impl Stack {
                 "there is no oncue stack `{name}` in {region}; deploy it with `sam deploy`"
             ))
         })?;
-        let stack: Self =
-            serde_json::from_str(expose(&described)).map_err(|error| Error::Unreadable(error.to_string()))?;
+        let stack: Self = serde_json::from_str(expose(&described)).map_err(Error::unreadable)?;
         Ok(Self { name: name.to_owned(), ..stack })
     }
 
@@ -72,10 +71,10 @@ impl Stack {
             revision_ttl: REVISION_TTL,
             secret_ttl: SECRET_TTL,
             documents,
-            patience: oncue_engine::lifecycle::LEASE,
+            retry_budget: oncue_engine::timing::LEASE,
         };
         let engine = Engine::new(ports, tuning);
-        engine.base_url.get_or_init(|| self.url.clone());
+        engine.projects.set_base_url(self.url.clone());
         Arc::new(engine)
     }
 }

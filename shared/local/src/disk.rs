@@ -75,7 +75,7 @@ fn parse_key(bytes: &[u8]) -> Option<Key> {
 }
 
 fn damaged() -> Error {
-    Error::Unreadable("the data folder is damaged".into())
+    Error::unreadable("the data folder is damaged")
 }
 
 fn index_entries(key: &Key, index: &Index) -> Vec<IndexEntry> {

@@ -4,10 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use oncue_engine::lanes::Places;
-use oncue_engine::ports::{Ports, System};
-use oncue_engine::worker::{Executor, Shift, Worker};
-use oncue_engine::{Engine, Result, Tuning};
+use oncue_engine::ports::{Capacity, Ports, System};
+use oncue_engine::worker::{Executor, Worker};
+use oncue_engine::{Deadline, Engine, Result, Tuning};
 use tokio::time::{MissedTickBehavior, interval};
 
 use crate::clock::SteadyClock;
@@ -48,7 +47,7 @@ impl Host {
             secret_ttl: Duration::from_secs(1),
             documents: true,
             // No other process could take a run over, so its result is kept through a long shortage of disk.
-            patience: Duration::from_secs(3600),
+            retry_budget: Duration::from_secs(3600),
         };
         let engine = Arc::new(Engine::new(ports, tuning));
         Ok(Self { engine, store, queue, _folder: folder })
@@ -62,29 +61,31 @@ impl Host {
         stop: impl Future<Output = ()>,
     ) -> Result<()> {
         let worker = Arc::new(Worker { engine: self.engine.clone(), executor });
-        let shift = Shift::default();
+        let deadline = Deadline::default();
         let take_messages = async {
             loop {
-                let message = self.queue.receive(Places::new(capacity)).await;
+                let message = self.queue.receive(Capacity::new(capacity)).await;
                 let worker = worker.clone();
-                let shift = shift.clone();
+                let deadline = deadline.clone();
                 tokio::spawn(async move {
-                    if let Err(error) = worker.handle(&message.body, &shift).await {
+                    if let Err(error) = worker.handle(&message.body, &deadline, None).await {
                         tracing::error!(subject = message.body, %error, "the sweep will try this again");
                     }
                     drop(message);
                 });
             }
         };
+        let sweep = || self.engine.sweeper.sweep(&deadline);
+        let expire = || self.store.expire(self.engine.now());
         tokio::select! {
             () = take_messages => {}
-            () = every(SWEEP_EVERY, "sweep", || self.engine.sweep(&shift)) => {}
-            () = every(EXPIRE_EVERY, "delete what has expired", || self.store.expire(self.engine.now())) => {}
+            () = every(SWEEP_EVERY, "sweep", sweep) => {}
+            () = every(EXPIRE_EVERY, "delete what has expired", expire) => {}
             () = stop => {}
         }
-        shift.stop();
+        deadline.stop();
         self.queue.all_handled().await;
-        self.engine.ports.store.sync().await
+        self.engine.sync().await
     }
 }
 

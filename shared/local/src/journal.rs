@@ -123,7 +123,7 @@ pub fn check(folder: &Path) -> Result<()> {
                 file.set_len(offset as u64).and_then(|()| file.sync_all()).map_err(failed)?;
             }
             State::TornAt(offset) | State::DamagedAt(offset) => {
-                return Err(Error::Unreadable(format!(
+                return Err(Error::unreadable(format!(
                     "{file} is damaged at byte {offset}, and holds later writes. Nothing has been changed. \
                      Restore the data folder from a backup. Without one, copy the folder, and then give up \
                      the writes from there on with `truncate -s {offset}` on that file",

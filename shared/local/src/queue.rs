@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use oncue_engine::Result;
-use oncue_engine::lanes::{Lane, Places};
-use oncue_engine::ports::{Message, Queue};
+use oncue_engine::ports::{Capacity, Lane, Message, Queue};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -59,14 +58,14 @@ impl Messages {
     }
 
     /// Serves the lane that has the fewest messages in flight and, among those, has waited longest.
-    fn pop(&mut self, capacity: Places) -> Option<(Option<Lane>, String)> {
+    fn pop(&mut self, capacity: Capacity) -> Option<(Option<Lane>, String)> {
         let now = Instant::now();
         while self.delayed.first().is_some_and(|(at, _)| *at <= now) {
             let (_, message) = self.delayed.pop_first()?;
             self.push(message);
         }
         let has_room = |lane: &Option<Lane>, state: &LaneState| match lane {
-            Some(_) => capacity.admit(self.slots_taken, state.in_flight),
+            Some(_) => capacity.admits(self.slots_taken, state.in_flight),
             None => state.in_flight < BOOKKEEPING_CAPACITY,
         };
         let waiting =
@@ -115,7 +114,7 @@ impl Drop for Received {
 
 impl MemoryQueue {
     /// The next message for which there is room.
-    pub async fn receive(&self, capacity: Places) -> Received {
+    pub async fn receive(&self, capacity: Capacity) -> Received {
         loop {
             let next_timer = {
                 let mut messages = self.0.messages.lock();

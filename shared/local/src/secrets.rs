@@ -122,7 +122,7 @@ impl EnvSecrets {
     }
 
     fn read(&self) -> Result<EnvFile> {
-        read(&self.file).map_err(|problem| Error::Unavailable(problem.to_string()))
+        read(&self.file).map_err(|problem| Error::Unavailable(problem.to_string().into()))
     }
 
     fn variable(&self, name: &str) -> Result<Option<Secret>> {
