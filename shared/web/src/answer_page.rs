@@ -8,7 +8,7 @@ use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use maud::{DOCTYPE, Markup, html};
-use oncue_engine::inbox::{Answer, InboxItem, InboxView};
+use oncue_engine::waits::{Answer, InboxItem, InboxView};
 use oncue_engine::{Engine, Error};
 use oncue_model::definitions::workflow::task::GateKind;
 use oncue_model::values::envelope::Invoker;
@@ -108,7 +108,7 @@ async fn assignee(
 /// Takes the answer if the request is a POST, and gives the question as it then stands.
 async fn show_or_answer(engine: &Engine, route: &Route, request: Request) -> Reply<Markup> {
     let query = Query::of(request.uri());
-    let item = engine.inbox_item(&route.project, route.get("id")?).await?;
+    let item = engine.inbox.item(&route.project, route.get("id")?).await?;
     let mut item = item.ok_or_else(|| Error::NotFound("this question is gone".into()))?;
     let expires = query.get("expires")?.unwrap_or(0);
     let signature = query.get::<String>("signature")?.unwrap_or_default();
@@ -121,9 +121,9 @@ async fn show_or_answer(engine: &Engine, route: &Route, request: Request) -> Rep
             Some(_) => assignee(engine, &route.project, &item, token).await?,
             None => link_holder,
         };
-        engine.answer(&mut item, form.read()?, answered_by).await?;
+        engine.inbox.answer(&mut item, form.read()?, answered_by).await?;
     }
-    let redactor = engine.redactor(&route.project).await?;
+    let redactor = engine.redactors.for_project(&route.project).await?;
     Ok(question(item.view(&redactor)))
 }
 

@@ -17,7 +17,7 @@ use crate::request::Route;
 /// in the reply's place.
 pub async fn check(engine: &Engine, project: &Name, problem: Option<&Problem>) -> Reply<()> {
     let Some(problem) = problem else {
-        return sync(engine).await;
+        return Ok(engine.sync().await?);
     };
     // Only 409 and 422 can quote data. The other problems go to unauthenticated callers too, who could test
     // guesses at a secret by seeing whether they are masked.
@@ -25,7 +25,7 @@ pub async fn check(engine: &Engine, project: &Name, problem: Option<&Problem>) -
         StatusCode::CONFLICT => {
             let masked = masked(engine, project, problem).await;
             // A conflict tells of stored state, as a success does.
-            sync(engine).await?;
+            engine.sync().await?;
             Err(masked)
         }
         StatusCode::UNPROCESSABLE_ENTITY => Err(masked(engine, project, problem).await),
@@ -33,12 +33,8 @@ pub async fn check(engine: &Engine, project: &Name, problem: Option<&Problem>) -
     }
 }
 
-async fn sync(engine: &Engine) -> Reply<()> {
-    Ok(engine.ports.store.sync().await?)
-}
-
 async fn masked(engine: &Engine, project: &Name, problem: &Problem) -> Problem {
-    match engine.redactor(project).await {
+    match engine.redactors.for_project(project).await {
         Ok(redactor) => problem.clone().redacted(&redactor),
         Err(error) => error.into(),
     }

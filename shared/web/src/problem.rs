@@ -2,8 +2,9 @@
 
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use oncue_engine::Error;
-use oncue_engine::redactor::Redactor;
+use oncue_engine::project::Redactor;
+use oncue_engine::{Error, ErrorCode};
+use oncue_model::Word;
 use oncue_model::parse::problem::{Issue, Step};
 use serde::Serialize;
 
@@ -76,21 +77,22 @@ impl Problem {
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        let (status, code) = match &error {
-            Error::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "TOO_LARGE"),
-            Error::Invalid(_) => (StatusCode::UNPROCESSABLE_ENTITY, "INVALID"),
-            Error::Forbidden(_) => (StatusCode::FORBIDDEN, "FORBIDDEN"),
-            Error::NotFound(_) => (StatusCode::NOT_FOUND, "NOT_FOUND"),
-            Error::Conflict(_) | Error::LeaseLost => (StatusCode::CONFLICT, "CONFLICT"),
-            Error::Unavailable(_) | Error::Unreadable(_) | Error::Crashed(_) => {
+        let code = error.code();
+        let status = match code {
+            ErrorCode::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            ErrorCode::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
+            ErrorCode::Forbidden => StatusCode::FORBIDDEN,
+            ErrorCode::NotFound => StatusCode::NOT_FOUND,
+            ErrorCode::Conflict => StatusCode::CONFLICT,
+            ErrorCode::Unavailable => {
                 // The cause names tables and folders, which callers must not learn.
                 tracing::error!(%error, "a request failed");
                 let detail = "oncue cannot use its storage, or a stored definition, at the moment; \
                               its log has the cause. Try again";
-                return Self::new(StatusCode::SERVICE_UNAVAILABLE, "UNAVAILABLE", detail);
+                return Self::new(StatusCode::SERVICE_UNAVAILABLE, code.word(), detail);
             }
         };
-        Self::new(status, code, error.to_string())
+        Self::new(status, code.word(), error.to_string())
     }
 }
 

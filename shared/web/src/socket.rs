@@ -13,15 +13,14 @@ use axum::http::request::Parts;
 use axum::response::IntoResponse;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use oncue_engine::sockets::Session;
-use oncue_engine::{Engine, Error};
+use oncue_engine::{Engine, Error, ExpiringKey};
 use oncue_model::values::envelope::Source;
 use oncue_model::{Json, json};
 use serde::Deserialize;
 use tokio::time::{sleep, timeout};
 
 use crate::api::{agents, runs, starts};
-use crate::auth::{authenticate, revalidate};
+use crate::auth::{Session, authenticate, revalidate};
 use crate::body_budget::read_body;
 use crate::operation::{Caller, JsonArguments, JsonReply, call_with_json};
 use crate::problem::{Problem, Reply};
@@ -56,19 +55,20 @@ pub(crate) async fn serve(State(engine): State<Arc<Engine>>, request: Request) -
         let session = open_session(&engine, &mut parts).await?;
         return upgrade(engine, session, Request::from_parts(parts, body)).await;
     };
+    let key = ExpiringKey::Socket { connection: event.connection };
     match event.kind {
         SocketEventKind::Connect => {
             let session = open_session(&engine, &mut parts).await?;
-            engine.open_session(&event.connection, session).await?;
+            engine.expiring.put(&key, session).await?;
             Ok(().into_response())
         }
         SocketEventKind::Message => {
-            let session = stored_session(&engine, &event.connection).await;
+            let session = stored_session(&engine, &key).await;
             let message = read_body(body).await?;
             Ok(answer(&engine, session, &message).await.into_response())
         }
         SocketEventKind::Disconnect => {
-            engine.close_session(&event.connection).await?;
+            engine.expiring.delete(&key).await?;
             Ok(().into_response())
         }
     }
@@ -82,8 +82,9 @@ async fn open_session(engine: &Arc<Engine>, parts: &mut Parts) -> Reply<Session>
     authenticate(engine, &project, bearer_token(&parts.headers)).await
 }
 
-async fn stored_session(engine: &Engine, connection: &str) -> Reply<Session> {
-    engine.session(connection).await?.ok_or_else(|| Problem::unauthorized("the socket is not known"))
+async fn stored_session(engine: &Engine, key: &ExpiringKey) -> Reply<Session> {
+    let session = engine.expiring.get::<Session>(key).await?;
+    session.ok_or_else(|| Problem::unauthorized("the socket is not known"))
 }
 
 async fn upgrade(engine: Arc<Engine>, session: Session, request: Request) -> Reply {

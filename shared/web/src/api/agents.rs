@@ -1,12 +1,12 @@
 //! Starting agents, and reading their conversations.
 
-use oncue_engine::Error;
-use oncue_engine::dispatch::Dispatched;
-use oncue_engine::redactor::Redacted;
-use oncue_engine::start::{Claim, Start};
-use oncue_model::definitions::action::{Agent, Work};
+use oncue_engine::dispatch::{Dispatched, KeyScope, Start};
+use oncue_engine::project::Redacted;
+use oncue_engine::run::{Run, Stored};
+use oncue_engine::{Engine, Error};
+use oncue_model::definitions::action::{ActionType, Agent, Work};
 use oncue_model::project::Project;
-use oncue_model::values::conversation::Message;
+use oncue_model::values::conversation::{AgentCheckpoint, Message};
 use oncue_model::values::folder::Folder;
 use oncue_model::values::permission::Permission;
 use oncue_model::values::trigger_id::TriggerId;
@@ -20,7 +20,7 @@ use crate::problem::{Problem, Reply};
 
 /// A start by the recipe's `http` trigger, if it has one and the payload fits that trigger's schema.
 fn start_by_http_trigger(caller: &Caller, project: &Project, recipe: &str, payload: Json) -> Reply<Start> {
-    project.require_readable(Folder::Recipes, recipe).map_err(Error::Unreadable)?;
+    project.require_readable(Folder::Recipes, recipe).map_err(Error::unreadable)?;
     let Some(http) = project.recipes.get(recipe).and_then(|recipe| recipe.http()) else {
         return Err(Error::NotFound(format!("there is no recipe `{recipe}` with an `http` trigger")).into());
     };
@@ -29,7 +29,7 @@ fn start_by_http_trigger(caller: &Caller, project: &Project, recipe: &str, paylo
     }
     let scope = |variable: &str| project.trigger_variable(variable, &payload, None);
     let mut start = Start::by(&http.trigger, TriggerId::Http, caller.source, payload.clone(), &scope);
-    start.claim = Claim::Target;
+    start.key_scope = KeyScope::Target;
     Ok(start)
 }
 
@@ -85,7 +85,17 @@ pub struct Conversation {
 
 pub async fn conversation(caller: Caller, request: OneRun) -> Reply<Done<Conversation>> {
     let run = caller.run(request.id, Permission::ReadRuns).await?;
-    let redactor = caller.engine.redactor_for(&run).await?;
-    let messages = caller.engine.conversation(&run).await?;
+    let redactor = caller.engine.redactors.for_run(&run).await?;
+    let messages = messages_of(&caller.engine, &run).await?;
     Ok(Done(Conversation { messages: messages.iter().map(|message| redactor.message(message)).collect() }))
+}
+
+/// Empty for a run that is not an agent's, or has not begun.
+async fn messages_of(engine: &Engine, run: &Run) -> Reply<Vec<Message>> {
+    if run.kind != ActionType::Recipe {
+        return Ok(Vec::new());
+    }
+    let checkpoint = engine.run_data.checkpoint::<AgentCheckpoint<Stored>>(run).await?;
+    let newest_page = checkpoint.and_then(|checkpoint| checkpoint.conversation);
+    Ok(engine.run_data.linked_entries::<Message>(&run.reference(), newest_page).await?)
 }

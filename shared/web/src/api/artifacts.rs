@@ -3,8 +3,9 @@
 use axum::http::header;
 use axum::response::{IntoResponse, Redirect, Response};
 use bytes::Bytes;
-use oncue_engine::files::{self, Artifact};
-use oncue_engine::redactor::Redacted;
+use oncue_engine::project::Redacted;
+use oncue_engine::run::Artifact;
+use oncue_engine::views;
 use oncue_model::values::envelope::RunId;
 use oncue_model::values::permission::Permission;
 use schemars::{JsonSchema, SchemaGenerator};
@@ -22,8 +23,8 @@ pub struct Artifacts {
 
 pub async fn list(caller: Caller, request: OneRun) -> Reply<Done<Artifacts>> {
     let run = caller.run(request.id, Permission::ReadRuns).await?;
-    let redactor = caller.engine.redactor_for(&run).await?;
-    let artifacts = caller.engine.artifacts(&run).await?;
+    let redactor = caller.engine.redactors.for_run(&run).await?;
+    let artifacts = caller.engine.run_data.artifacts(&run).await?;
     let artifacts = artifacts.into_iter().map(|artifact| redactor.artifact(artifact)).collect();
     Ok(Done(Artifacts { artifacts }))
 }
@@ -40,15 +41,15 @@ request! {
 
 pub async fn download(caller: Caller, request: DownloadArtifact) -> Reply<Download> {
     let run = caller.run(request.id, Permission::ReadRuns).await?;
-    let artifact = caller.engine.artifact(&run, &request.artifact).await?;
-    let artifact = caller.engine.redactor_for(&run).await?.artifact(artifact);
-    let content = caller.engine.download(&run, &artifact).await?;
+    let artifact = caller.engine.run_data.artifact(&run, &request.artifact).await?;
+    let artifact = caller.engine.redactors.for_run(&run).await?.artifact(artifact);
+    let content = caller.engine.views.download(&run, &artifact).await?;
     let wants_link = request.link?.unwrap_or(false);
     Ok(match content {
-        files::Download::Link(url) if wants_link => Download::Link(Link { url: Some(url) }),
-        files::Download::Link(url) => Download::Redirect(url),
-        files::Download::Bytes(_) if wants_link => Download::Link(Link { url: None }),
-        files::Download::Bytes(bytes) => {
+        views::Download::Link(url) if wants_link => Download::Link(Link { url: Some(url) }),
+        views::Download::Link(url) => Download::Redirect(url),
+        views::Download::Bytes(_) if wants_link => Download::Link(Link { url: None }),
+        views::Download::Bytes(bytes) => {
             Download::File { bytes: bytes.into_inner(), disposition: artifact.disposition() }
         }
     })

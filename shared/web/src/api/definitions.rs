@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use oncue_engine::Error;
-use oncue_engine::refusals::RefusalView;
+use oncue_engine::dispatch::RefusalView;
 use oncue_model::Json;
 use oncue_model::definitions::auth::Provider;
 use oncue_model::definitions::event::Method;
@@ -49,7 +49,7 @@ pub async fn agents(caller: Caller, _: ()) -> Reply<Done<Agents>> {
         engine: recipe.engine,
         model: recipe.tuning.model.clone().unwrap_or_else(|| "default".into()),
         tools: recipe.tools.iter().map(|tool| tool.name().to_owned()).collect(),
-        url: recipe.http().map(|_| caller.engine.url(&project, &format!("/agents/{name}/runs"))),
+        url: recipe.http().map(|_| caller.engine.projects.url(&project, &format!("/agents/{name}/runs"))),
         schema: recipe.http().and_then(|http| http.schema.as_ref()).map(|schema| schema.source.clone()),
     });
     Ok(Done(Agents { agents: agents.collect() }))
@@ -94,7 +94,7 @@ request! {
 pub async fn workflows(caller: Caller, request: ListWorkflows) -> Reply<Done<Workflows>> {
     let mut project = caller.readable_project().await?;
     if let Some(revision) = request.revision? {
-        project = caller.engine.revision(project.name(), &revision).await?;
+        project = caller.engine.revisions.get(project.name(), &revision).await?;
     }
     let workflows = project.workflows.iter().map(|(name, workflow)| {
         let states = workflow.states.iter().map(|(name, state)| {
@@ -104,7 +104,7 @@ pub async fn workflows(caller: Caller, request: ListWorkflows) -> Reply<Done<Wor
         Workflow {
             name: name.clone(),
             description: workflow.description.clone(),
-            url: caller.engine.url(&project, &format!("/workflows/{name}/start")),
+            url: caller.engine.projects.url(&project, &format!("/workflows/{name}/start")),
             parameters: Json::object(workflow.parameters.0.iter().map(|(name, parameter)| (name, parameter))),
             start: workflow.start.clone(),
             states: states.collect(),
@@ -148,7 +148,7 @@ pub async fn schedules(caller: Caller, request: ListDefinitions) -> Reply<Done<S
     let project = caller.readable_project().await?;
     let now = caller.engine.now();
     let after = request.cursor?;
-    let page = caller.engine.run_time_definitions(&project, Folder::Schedules, after.as_ref()).await?;
+    let page = caller.engine.definitions.page(&project, Folder::Schedules, after.as_ref()).await?;
     // The definitions from files are all on the first page.
     let mut all: BTreeMap<_, _> = project.schedules.iter().filter(|_| after.is_none()).collect();
     for run_time in &page.items {
@@ -156,7 +156,8 @@ pub async fn schedules(caller: Caller, request: ListDefinitions) -> Reply<Done<S
             all.insert(&run_time.name, schedule);
         }
     }
-    let successes = caller.engine.last_successes(project.name(), all.keys().copied().collect()).await?;
+    let successes =
+        caller.engine.schedules.last_successes(project.name(), all.keys().copied().collect()).await?;
     let schedules = all.into_iter().map(|(name, schedule)| Schedule {
         name: name.clone(),
         trigger: schedule.trigger_id(name),
@@ -201,8 +202,8 @@ enum TriggerKind {
 pub async fn triggers(caller: Caller, request: ListDefinitions) -> Reply<Done<Triggers>> {
     let project = caller.readable_project().await?;
     let after = request.cursor?;
-    let events = caller.engine.run_time_definitions(&project, Folder::Events, after.as_ref()).await?;
-    let hooks = caller.engine.run_time_definitions(&project, Folder::Hooks, after.as_ref()).await?;
+    let events = caller.engine.definitions.page(&project, Folder::Events, after.as_ref()).await?;
+    let hooks = caller.engine.definitions.page(&project, Folder::Hooks, after.as_ref()).await?;
     // One cursor serves both lists, so the page ends at the earlier of their two ends.
     let cursor = events.next.iter().chain(&hooks.next).min().cloned();
     let is_on_page = |name: &str| cursor.as_deref().is_none_or(|last| name <= last);
@@ -215,7 +216,7 @@ pub async fn triggers(caller: Caller, request: ListDefinitions) -> Reply<Done<Tr
     let mut triggers = Vec::new();
     for endpoint in file_endpoints.chain(run_time_endpoints) {
         let event = endpoint.event;
-        let url = caller.engine.url(&project, &endpoint.path);
+        let url = caller.engine.projects.url(&project, &endpoint.path);
         triggers.push(Trigger {
             name: endpoint.name,
             trigger: endpoint.trigger,
@@ -260,9 +261,8 @@ pub async fn refusals(caller: Caller, request: ListRefusals) -> Reply<Done<Refus
     let project = caller.readable_project().await?;
     let name = request.name;
     let is_from_a_file = name == GITHUB_ENDPOINT || project.endpoints().any(|endpoint| endpoint.name == name);
-    if !is_from_a_file && caller.engine.run_time_definition(&project, Folder::Events, &name).await?.is_none()
-    {
+    if !is_from_a_file && caller.engine.definitions.find(&project, Folder::Events, &name).await?.is_none() {
         return Err(Error::NotFound(format!("there is no webhook `{name}`")).into());
     }
-    Ok(Done(Refusals { refusals: caller.engine.refusals(project.name(), &name).await? }))
+    Ok(Done(Refusals { refusals: caller.engine.refusals.list(project.name(), &name).await? }))
 }

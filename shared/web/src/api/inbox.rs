@@ -1,7 +1,7 @@
 //! Listing and answering the questions that runs wait on.
 
 use oncue_engine::Error;
-use oncue_engine::inbox::{Answer, InboxView};
+use oncue_engine::waits::{Answer, InboxView};
 use oncue_model::parse::problem::Code;
 use oncue_model::parse::reader::Fields;
 use oncue_model::values::envelope::RunId;
@@ -32,10 +32,11 @@ pub struct Items {
 pub async fn list(caller: Caller, request: ListQuestions) -> Reply<Done<Items>> {
     let project = caller.project().await?;
     let cursor = request.cursor.0.as_deref();
-    let page = caller.engine.inbox(project.name(), request.run?, request.limit.0, cursor).await?;
+    let page = caller.engine.inbox.list(project.name(), request.run?, request.limit.0, cursor).await?;
     let redactor = caller.redactor().await?;
     let answerable = page.items.iter().filter(|item| item.require_to_answer(&caller.invoker).is_ok());
-    let items = answerable.map(|item| caller.engine.view_with_link(&project, item, &redactor)).collect();
+    let items =
+        answerable.map(|item| caller.engine.inbox.view_with_link(&project, item, &redactor)).collect();
     Ok(Done(Items { items, cursor: page.next }))
 }
 
@@ -74,11 +75,11 @@ impl BodyFields for Answer {
 
 pub async fn answer(caller: Caller, request: AnswerQuestion) -> Reply<Done<InboxView>> {
     let id = request.id;
-    let item = caller.engine.inbox_item(&caller.project_name, id).await?;
+    let item = caller.engine.inbox.item(&caller.project_name, id).await?;
     let mut item = item.ok_or_else(|| Error::NotFound(format!("the inbox has no item {id}")))?;
     item.require_to_answer(&caller.invoker).map_err(Error::Forbidden)?;
     let body = request.body.receive().await?;
-    caller.engine.answer(&mut item, body.read()?, caller.invoker.clone()).await?;
+    caller.engine.inbox.answer(&mut item, body.read()?, caller.invoker.clone()).await?;
     let redactor = caller.redactor().await?;
     Ok(Done(item.view(&redactor)))
 }

@@ -77,13 +77,15 @@ pub async fn get(caller: Caller, _: ()) -> Reply<Exposition> {
 
     let help = "The age of the oldest queued run";
     let mut oldest_queued = Metric::new(project, "oldest_queued_seconds", "gauge", help);
-    if let Some(age) = engine.longest_wait(project).await? {
+    if let Some(age) = engine.runs.longest_wait(project).await? {
         oldest_queued.add_sample("", age.as_secs_f64());
     }
 
     let help = "When a run of the schedule last completed";
     let mut successes = Metric::new(project, "schedule_last_success_timestamp_seconds", "gauge", help);
-    for (schedule, at) in engine.last_successes(project, revision.schedules.keys().collect()).await? {
+    for (schedule, at) in
+        engine.schedules.last_successes(project, revision.schedules.keys().collect()).await?
+    {
         successes.add_sample(&format!(r#",schedule="{schedule}""#), at.millis() as f64 / 1000.0);
     }
 

@@ -13,7 +13,7 @@ const PROBLEMS_OF_A_WRITE: [u16; 4] = [408, 409, 413, 422];
 
 pub async fn get(caller: Caller, _: ()) -> Reply<Done<Value>> {
     let project = caller.project().await?;
-    Ok(Done(document(&caller.engine.url(&project, ""))))
+    Ok(Done(document(&caller.engine.projects.url(&project, ""))))
 }
 
 fn document(server_url: &str) -> Value {

@@ -1,6 +1,6 @@
 //! The project as a whole: its revision, going back, and deleting it.
 
-use oncue_engine::release::{Pointer, no_project};
+use oncue_engine::project::{Pointer, no_project};
 use oncue_model::values::name::Name;
 use oncue_model::values::permission::Permission;
 use oncue_model::values::revision::RevisionId;
@@ -38,19 +38,19 @@ impl ProjectView {
 
 pub async fn get(caller: Caller, _: ()) -> Reply<Done<ProjectView>> {
     caller.require(&Permission::ReadProject)?;
-    let pointer = caller.engine.pointer(&caller.project_name).await?;
+    let pointer = caller.engine.projects.pointer(&caller.project_name).await?;
     let pointer = pointer.ok_or_else(|| no_project(&caller.project_name))?;
-    Ok(Done(ProjectView::new(caller.project_name, pointer.value)))
+    Ok(Done(ProjectView::new(caller.project_name, pointer.into_inner())))
 }
 
 pub async fn roll_back(caller: Caller, _: ()) -> Reply<Accepted<ProjectView>> {
     caller.require_admin()?;
-    let pointer = caller.engine.roll_back(&caller.project_name).await?;
+    let pointer = caller.engine.publisher.roll_back(&caller.project_name).await?;
     Ok(Accepted(ProjectView::new(caller.project_name, pointer)))
 }
 
 pub async fn destroy(caller: Caller, _: ()) -> Reply<Accepted<ProjectView>> {
     caller.require_admin()?;
-    let pointer = caller.engine.destroy(&caller.project_name).await?;
+    let pointer = caller.engine.publisher.destroy(&caller.project_name).await?;
     Ok(Accepted(ProjectView::new(caller.project_name, pointer)))
 }

@@ -1,16 +1,13 @@
 //! Starting a run again.
 
 use oncue_engine::Error;
-use oncue_engine::dispatch::Dispatched;
+use oncue_engine::dispatch::{Dispatched, Start};
 use oncue_engine::run::Run;
-use oncue_engine::start::Start;
 use oncue_model::Json;
 use oncue_model::definitions::action::Work;
 use oncue_model::project::Project;
 use oncue_model::values::envelope::RunId;
-use oncue_model::values::folder::Folder;
 use oncue_model::values::permission::Permission;
-use oncue_model::values::trigger_id::TriggerId;
 
 use super::starts::dispatch;
 use crate::operation::{Accepted, Caller, body_fields, request};
@@ -42,10 +39,10 @@ pub async fn replay(caller: Caller, request: ReplayRun) -> Reply<Accepted<Dispat
     }
     let engine = &caller.engine;
     let project = caller.project().await?;
-    if let Some(kept_request) = engine.kept_request(&run).await? {
+    if let Some(kept_request) = engine.run_data.kept_request(&run).await? {
         return replay_delivery(&caller, &project, &run, &kept_request).await.map(Accepted);
     }
-    let mut start = engine.replay_of(&run, &project, &caller.invoker).await?;
+    let mut start = engine.replays.start_of(&run, &project, &caller.invoker).await?;
     // The same caller with the same `Idempotency-Key` gets the same id, and so the same replay.
     start.id = body
         .idempotency_key
@@ -54,7 +51,7 @@ pub async fn replay(caller: Caller, request: ReplayRun) -> Reply<Accepted<Dispat
         return Err(Error::Conflict("waiting workflows have been given this delivery already".into()).into());
     }
     if options.from_failed.unwrap_or(false) {
-        engine.resume(&mut start, &run, &project, options.force.unwrap_or(false)).await?;
+        engine.replays.resume(&mut start, &run, &project, options.force.unwrap_or(false)).await?;
     }
     dispatch(&caller, start).await.map(Accepted)
 }
@@ -67,17 +64,10 @@ async fn replay_delivery(
     kept_request: &Json,
 ) -> Reply<Dispatched> {
     let trigger = &run.envelope.trigger;
-    let event_name: &str = match trigger {
-        TriggerId::Event(name) => name,
-        _ => "",
-    };
-    let run_time_event = caller.engine.run_time_definition(project, Folder::Events, event_name).await?;
-    let endpoint = project
-        .endpoint_behind(trigger, &run.envelope.target)
-        .or_else(|| run_time_event.as_ref()?.endpoint())
-        .ok_or_else(|| {
-            Error::Invalid(format!("the delivery cannot be replayed: there is no longer a webhook {trigger}"))
-        })?;
+    let webhook = caller.engine.definitions.webhook(project, trigger, &run.envelope.target).await?;
+    let endpoint = webhook.endpoint().ok_or_else(|| {
+        Error::Invalid(format!("the delivery cannot be replayed: there is no longer a webhook {trigger}"))
+    })?;
     // With a fixed id, the delivery runs once however often it is replayed, as a resume does.
     let id = Some(Run::derived_id(run.id(), 0, "resume"));
     let dispatch_once = |start: Start| dispatch(caller, Start { id, ..start });

@@ -1,9 +1,7 @@
 //! Reading and cancelling runs.
 
-use oncue_engine::listing::RunFilter;
-use oncue_engine::log::{Cursor, EventView};
-use oncue_engine::run::Run;
-use oncue_engine::view::RunView;
+use oncue_engine::run::{LogCursor, Run, RunFilter};
+use oncue_engine::views::{EventView, RunView};
 use oncue_model::Time;
 use oncue_model::values::envelope::RunId;
 use oncue_model::values::outcome::Status;
@@ -51,9 +49,9 @@ pub async fn list(caller: Caller, request: ListRuns) -> Reply<Done<Runs>> {
     };
     let project = caller.project().await?;
     let cursor = request.cursor.0.as_deref();
-    let page = caller.engine.list_runs(project.name(), &filter, request.limit.0, cursor).await?;
+    let page = caller.engine.runs.list(project.name(), &filter, request.limit.0, cursor).await?;
     let redactor = caller.redactor().await?;
-    let runs = page.items.iter().map(|run| run.summary(&redactor)).collect();
+    let runs = page.items.iter().map(|run| RunView::summary(run, &redactor)).collect();
     Ok(Done(Runs { runs, cursor: page.next }))
 }
 
@@ -61,9 +59,9 @@ pub async fn list(caller: Caller, request: ListRuns) -> Reply<Done<Runs>> {
 async fn await_run(caller: &Caller, id: RunId, wait: Wait, is_ready: impl Fn(&Run) -> bool) -> Reply<Run> {
     let run = caller.run(id, Permission::ReadRuns).await?;
     if wait.0.is_zero() || is_ready(&run) {
-        return Ok(run.value);
+        return Ok(run.into_inner());
     }
-    Ok(caller.engine.await_run(&run.reference(), wait.0, is_ready).await?.value)
+    Ok(caller.engine.runs.wait_for(&run.reference(), wait.0, is_ready).await?.into_inner())
 }
 
 request! {
@@ -74,15 +72,15 @@ request! {
 }
 
 pub async fn get(caller: Caller, request: GetRun) -> Reply<Done<RunView>> {
-    let run = await_run(&caller, request.id, request.wait, |run| run.status.has_ended()).await?;
-    Ok(Done(caller.engine.view(&run).await?))
+    let run = await_run(&caller, request.id, request.wait, |run| run.has_ended()).await?;
+    Ok(Done(caller.engine.views.run(&run).await?))
 }
 
 request! {
     pub struct ReadEvents {
         path { id: RunId, }
         query {
-            after: Option<Cursor>,
+            after: Option<LogCursor>,
             wait: Wait,
         }
     }
@@ -96,10 +94,10 @@ pub struct Events {
 
 pub async fn events(caller: Caller, request: ReadEvents) -> Reply<Done<Events>> {
     let after = request.after.unwrap_or_default();
-    let has_news = |run: &Run| run.status.has_ended() || run.log.end() > after.position;
+    let has_news = |run: &Run| run.has_ended() || run.log().end() > after.position;
     let run = await_run(&caller, request.id, request.wait, has_news).await?;
-    let (events, cursor) = caller.engine.events(&run, after).await?;
-    Ok(Done(Events { events, cursor: cursor.to_string() }))
+    let page = caller.engine.views.events(&run, after).await?;
+    Ok(Done(Events { events: page.events, cursor: page.next.to_string() }))
 }
 
 request! {
@@ -110,11 +108,11 @@ request! {
 
 pub async fn cancel(caller: Caller, request: OneRun) -> Reply<Done<RunView>> {
     let mut run = caller.run(request.id, Permission::CancelRuns).await?;
-    caller.engine.cancel(&mut run).await?;
+    caller.engine.lifecycle.cancel(&mut run).await?;
     // Only a summary, as a caller who may cancel a run need not be allowed to read its payload or its
     // invoker.
-    let redactor = caller.engine.redactor_for(&run).await?;
-    let mut view = run.summary(&redactor);
+    let redactor = caller.engine.redactors.for_run(&run).await?;
+    let mut view = RunView::summary(&run, &redactor);
     if !run.is_open_to(&caller.invoker, &Permission::ReadRuns) {
         view.envelope.invoker = None;
     }

@@ -2,10 +2,9 @@
 
 use oncue_engine::Error;
 use oncue_engine::dispatch::Dispatched;
-use oncue_engine::schedules::{Backfilled, Defined};
+use oncue_engine::schedules::Backfilled;
 use oncue_model::Time;
 use oncue_model::parse::reader::Fields;
-use oncue_model::values::folder::Folder;
 use oncue_model::values::permission::Permission;
 use oncue_model::values::time::Rfc3339;
 use schemars::SchemaGenerator;
@@ -26,12 +25,11 @@ pub async fn fire(caller: Caller, request: FireSchedule) -> Reply<Accepted<Dispa
     let FireSchedule { name, body } = request;
     caller.require(&Permission::RunSchedule(name.clone()))?;
     let project = caller.project().await?;
-    let run_time = caller.engine.run_time_definition(&project, Folder::Schedules, &name).await?;
-    let defined = Defined::find(&project, &name, run_time.as_deref())?;
+    let defined = caller.engine.schedules.get(&project, &name).await?;
     let body = body.receive().await?;
     let payload = body.payload.clone().unwrap_or_else(|| defined.schedule.payload.clone());
     let start = body.start(|_| defined.start(caller.engine.now(), payload))?;
-    Ok(Accepted(caller.engine.fire_now(defined, start.called_by(caller.invoker.clone())).await?))
+    Ok(Accepted(caller.engine.schedules.fire_now(&defined, start.called_by(caller.invoker.clone())).await?))
 }
 
 request! {
@@ -66,10 +64,9 @@ pub async fn backfill(caller: Caller, request: BackfillSchedule) -> Reply<Accept
     let BackfillSchedule { name, body } = request;
     caller.require(&Permission::RunSchedule(name.clone()))?;
     let project = caller.project().await?;
-    let run_time = caller.engine.run_time_definition(&project, Folder::Schedules, &name).await?;
-    let defined = Defined::find(&project, &name, run_time.as_deref())?;
+    let defined = caller.engine.schedules.get(&project, &name).await?;
     let period = body.receive().await?.read()?;
     let from = Time::parse_in(&period.from.0, &defined.schedule.zone).map_err(Error::Invalid)?;
     let to = Time::parse_in(&period.to.0, &defined.schedule.zone).map_err(Error::Invalid)?;
-    Ok(Accepted(caller.engine.backfill(defined, from, to, &caller.invoker).await?))
+    Ok(Accepted(caller.engine.schedules.backfill(&defined, from, to, &caller.invoker).await?))
 }

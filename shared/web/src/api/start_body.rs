@@ -1,7 +1,7 @@
 //! The body of a request that starts a run: the fields that every start takes, and those of its action.
 
 use base64::prelude::*;
-use oncue_engine::start::Start;
+use oncue_engine::dispatch::Start;
 use oncue_model::definitions::action::{Action, ContextLevel, Parsed};
 use oncue_model::parse::problem::Code;
 use oncue_model::parse::reader::{Fields, Node};

@@ -1,7 +1,6 @@
 //! Starting scripts and workflows.
 
-use oncue_engine::dispatch::Dispatched;
-use oncue_engine::start::Start;
+use oncue_engine::dispatch::{Dispatched, Start};
 use oncue_model::definitions::action::{Action, Work};
 use oncue_model::values::name::Name;
 use oncue_model::values::permission::Permission;
@@ -14,7 +13,7 @@ use crate::problem::Reply;
 pub async fn dispatch(caller: &Caller, start: Start) -> Reply<Dispatched> {
     caller.require(&Permission::to_start(&start.action.work.target()))?;
     let project = caller.project().await?;
-    Ok(caller.engine.dispatch(&project, start.called_by(caller.invoker.clone())).await?)
+    Ok(caller.engine.dispatcher.dispatch(&project, start.called_by(caller.invoker.clone())).await?)
 }
 
 request! {

@@ -2,8 +2,8 @@
 //! issuer.
 
 mod oidc;
+mod session;
 
-use oncue_engine::sockets::Session;
 use oncue_engine::{Engine, Error};
 use oncue_model::definitions::access::Oidc;
 use oncue_model::values::envelope::{Invoker, InvokerKind};
@@ -11,6 +11,7 @@ use oncue_model::values::name::Name;
 use oncue_model::values::secret::expose;
 use oncue_model::{Time, limits};
 
+pub use self::session::Session;
 use crate::problem::{Problem, Reply};
 use crate::request::same_secret;
 
@@ -28,15 +29,15 @@ async fn token_holder(
     project: &Name,
     matches: impl Fn(&str) -> bool,
 ) -> Reply<Option<Invoker>> {
-    if engine.admin_token().await?.is_some_and(|admin| matches(expose(&admin))) {
+    if engine.secrets.admin_token().await?.is_some_and(|admin| matches(expose(&admin))) {
         return Ok(Some(Invoker::admin()));
     }
-    let project = match engine.project(project).await {
+    let project = match engine.projects.get(project).await {
         Err(Error::NotFound(_)) => return Err(unknown_token()),
         project => project?,
     };
     for known in &project.config.tokens {
-        let Some(secret) = engine.secret(project.name(), &known.secret).await? else { continue };
+        let Some(secret) = engine.secrets.get(project.name(), &known.secret).await? else { continue };
         let token = expose(&secret).trim();
         if !matches(token) {
             continue;
@@ -68,7 +69,7 @@ pub async fn authenticate(engine: &Engine, project: &Name, token: Option<&str>) 
     if let Some(invoker) = token_holder(engine, project, |secret| same_secret(token, secret)).await? {
         return Ok(session(invoker, Session::digest_of(token), Time::NEVER));
     }
-    let revision = engine.project(project).await?;
+    let revision = engine.projects.get(project).await?;
     let looks_like_a_jwt = token.matches('.').count() == 2;
     let issuer = revision.config.oidc.as_ref().filter(|_| looks_like_a_jwt).ok_or_else(unknown_token)?;
     let verified = oidc::verify(issuer, token, engine.now()).await?;
@@ -79,7 +80,7 @@ pub async fn authenticate(engine: &Engine, project: &Name, token: Option<&str>) 
 /// that it has now, not those that it had when the session began.
 pub async fn revalidate(engine: &Engine, session: &Session) -> Reply<Invoker> {
     let invoker = if session.invoker.kind == InvokerKind::Oidc {
-        let project = engine.project(&session.project).await?;
+        let project = engine.projects.get(&session.project).await?;
         let issuer = project.config.oidc.as_ref().map(digest_of_issuer);
         let is_same_issuer = issuer.as_ref() == Some(&session.proof);
         is_same_issuer.then(|| session.invoker.clone())

@@ -87,7 +87,7 @@ async fn key(oidc: &Oidc, id: Option<&String>, now: Time) -> Reply<Option<Jwk>> 
         }
     }
     if now > keys.fetched + MAX_AGE_IN_OUTAGE {
-        return Err(Error::Unavailable(format!("there are no keys of {}", oidc.issuer)).into());
+        return Err(Error::Unavailable(format!("there are no keys of {}", oidc.issuer).into()).into());
     }
     Ok(keys.find(id))
 }

@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use oncue_engine::records::Saved;
-use oncue_engine::redactor::Redactor;
-use oncue_engine::run::Run;
-use oncue_engine::subject::RunRef;
-use oncue_engine::{Engine, Error};
+use oncue_engine::project::Redactor;
+use oncue_engine::run::{Run, RunRef};
+use oncue_engine::{Engine, Error, Saved};
 use oncue_model::project::Project;
 use oncue_model::values::envelope::{Invoker, InvokerKind, RunId, Source};
 use oncue_model::values::name::Name;
@@ -41,7 +39,7 @@ impl FromRequestParts<Arc<Engine>> for Caller {
 impl Caller {
     /// The project's live revision.
     pub async fn project(&self) -> Reply<Arc<Project>> {
-        Ok(self.engine.project(&self.project_name).await?)
+        Ok(self.engine.projects.get(&self.project_name).await?)
     }
 
     /// The same, if the caller may read its definitions.
@@ -51,7 +49,7 @@ impl Caller {
     }
 
     pub async fn redactor(&self) -> Reply<Arc<Redactor>> {
-        Ok(self.engine.redactor(&self.project_name).await?)
+        Ok(self.engine.redactors.for_project(&self.project_name).await?)
     }
 
     pub fn require(&self, permission: &Permission) -> Reply<()> {
@@ -68,7 +66,7 @@ impl Caller {
     /// The run, if the caller has `permission` for it. One that the caller may not even read is not found.
     pub async fn run(&self, id: RunId, permission: Permission) -> Reply<Saved<Run>> {
         let reference = RunRef { project: self.project_name.clone(), id };
-        match self.engine.find_run(&reference).await? {
+        match self.engine.runs.find(&reference).await? {
             Some(run) if run.is_open_to(&self.invoker, &permission) => Ok(run),
             Some(run) if run.is_open_to(&self.invoker, &Permission::ReadRuns) => {
                 self.require(&permission)?;

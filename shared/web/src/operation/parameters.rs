@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
-use oncue_engine::listing::checked_cursor;
-use oncue_engine::log::Cursor;
+use oncue_engine::checked_cursor;
+use oncue_engine::run::LogCursor;
 use oncue_model::values::envelope::RunId;
 use oncue_model::values::name::Name;
 use oncue_model::values::outcome::Status;
@@ -30,7 +30,7 @@ pub trait TextValue: FromStr<Err: Display> {
 impl TextValue for String {}
 impl TextValue for Name {}
 impl TextValue for RevisionId {}
-impl TextValue for Cursor {}
+impl TextValue for LogCursor {}
 
 impl TextValue for bool {
     fn schema(schemas: &mut SchemaGenerator) -> Value {

@@ -1,11 +1,9 @@
 //! Carrying out an endpoint's decision on a delivery, when it comes and when it is replayed.
 
 use axum::response::Response;
-use oncue_engine::dispatch::Dispatched;
-use oncue_engine::flow::Flow;
-use oncue_engine::run::{Origin, Run};
-use oncue_engine::signals::Signal;
-use oncue_engine::start::Start;
+use oncue_engine::dispatch::{Dispatched, Start};
+use oncue_engine::run::{FlowRules, Origin, Run};
+use oncue_engine::waits::Signal;
 use oncue_engine::{Engine, Error};
 use oncue_model::project::{Endpoint, Project};
 use oncue_model::values::envelope::RunId;
@@ -56,13 +54,16 @@ pub async fn admit(engine: &Engine, endpoint: &Endpoint<'_>, verified: &Verified
     let admitted = match candidate.decide()? {
         Decision::Filtered { why } => return Ok(Admission::Skipped { field: "filter", why }),
         Decision::Failed { field, why } => {
-            engine.dispatch(verified.project, candidate.start_to_keep(format!("{field}: {why}"))?).await?;
+            engine
+                .dispatcher
+                .dispatch(verified.project, candidate.start_to_keep(format!("{field}: {why}"))?)
+                .await?;
             return Ok(Admission::Skipped { field, why });
         }
         Decision::Admitted(admitted) => admitted,
     };
     let run = match admitted.start {
-        Some(start) => Some(engine.dispatch(verified.project, start).await?),
+        Some(start) => Some(engine.dispatcher.dispatch(verified.project, start).await?),
         None => None,
     };
     let started = run.as_ref().map(|run| run.run_id);
@@ -100,8 +101,8 @@ pub async fn admit_again<F: Future<Output = Reply<Dispatched>>>(
     kept_request: &Json,
     dispatch: impl FnOnce(Start) -> F,
 ) -> Reply<Dispatched> {
-    let input = engine.input(run).await?;
-    let attachments = engine.read_files(run).await?;
+    let input = engine.run_data.input(run).await?;
+    let attachments = engine.run_data.attachments(run).await?;
     let candidate = Candidate {
         project,
         endpoint,
@@ -119,8 +120,8 @@ pub async fn admit_again<F: Future<Output = Reply<Dispatched>>>(
         Some(start) => start,
         None => candidate.start_without_action()?,
     };
-    if let Some((_, why)) = &start.skip {
-        return Err(not_replayable(why));
+    if let Some(skip) = &start.skip {
+        return Err(not_replayable(&skip.why));
     }
     // If only the action failed when the delivery came, the skipped run has claimed the idempotency key
     // already. Otherwise the replay claims it, so that the delivery runs once however often it is redelivered
@@ -128,8 +129,8 @@ pub async fn admit_again<F: Future<Output = Reply<Dispatched>>>(
     if run.envelope.idempotency_key.is_some() {
         start.keys.idempotency = None;
     }
-    start.flow = Flow { throttle: start.flow.throttle, ..Flow::default() };
-    start.origin = Origin { silent: start.origin.silent, ..run.origin_of_replay() };
+    start.flow = FlowRules { throttle: start.flow.throttle, ..FlowRules::default() };
+    start.origin = Origin { silent: start.origin.silent, ..Origin::replay_of(run) };
     let dispatched = dispatch(start).await?;
     // A kept run is silent unless only its action failed, and in that case the waiting workflows have been
     // told.
@@ -158,5 +159,5 @@ async fn signal(
         payload: candidate.payload,
         started,
     };
-    Ok(engine.signal(candidate.project, signal).await?)
+    Ok(engine.signals.send(candidate.project, signal).await?)
 }

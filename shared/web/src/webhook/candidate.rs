@@ -3,7 +3,7 @@
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use oncue_engine::Error;
-use oncue_engine::start::{Claim, Start, key};
+use oncue_engine::dispatch::{KeyScope, Skip, Start, evaluate_key};
 use oncue_model::Json;
 use oncue_model::definitions::action::{Action, Work};
 use oncue_model::definitions::event::Event;
@@ -78,15 +78,16 @@ impl Candidate<'_> {
         if let Some(schema) = &event.schema {
             schema.check(self.payload).map_err(Problem::invalid)?;
         }
-        let mut notes = Vec::new();
+        let mut warnings = Vec::new();
         let idempotency_key = match &event.idempotency_key {
-            Some(template) => key("idempotencyKey", Some(template), &scope, &mut notes),
+            Some(template) => evaluate_key("idempotencyKey", Some(template), &scope, &mut warnings),
             None => (self.request)(DELIVERY_ID).and_then(|id| id.read().ok()),
         };
-        let correlation_key = key("correlationKey", event.correlation_key.as_ref(), &scope, &mut notes);
-        let custom_reply = custom_reply(event, &scope, &mut notes);
+        let correlation_key =
+            evaluate_key("correlationKey", event.correlation_key.as_ref(), &scope, &mut warnings);
+        let custom_reply = custom_reply(event, &scope, &mut warnings);
         if event.trigger.is_none() && correlation_key.is_none() {
-            return Ok(Decision::Failed { field: "correlationKey", why: notes.join("; ") });
+            return Ok(Decision::Failed { field: "correlationKey", why: warnings.join("; ") });
         }
         let mut start = self.start_of_action();
         if let Some(start) = &mut start {
@@ -96,7 +97,7 @@ impl Candidate<'_> {
                 (Some(Some(id)), Some(key)) => Some(format!("{key}:{id}")),
                 _ => idempotency_key.clone(),
             };
-            start.notes.append(&mut notes);
+            start.warnings.append(&mut warnings);
             start.control(&event.flow, &self.endpoint.name, &scope);
             if start.skip.is_some() {
                 start.request = Some(self.request_to_keep());
@@ -113,7 +114,7 @@ impl Candidate<'_> {
         let scope = |name: &str| self.variable(name);
         let mut start = Start::by(trigger, trigger_id, self.provider.source, self.payload.clone(), &scope);
         if self.endpoint.recipes_own.is_some() {
-            start.claim = Claim::Recipe;
+            start.key_scope = KeyScope::Recipe;
         }
         if trigger.concurrency_key.is_none() {
             start.keys.concurrency = self.provider.concurrency_key(self.payload);
@@ -140,7 +141,7 @@ impl Candidate<'_> {
             None => self.start_without_action()?,
         };
         start.keys = Keys::default();
-        start.skip = Some((SkipReason::Validation, why));
+        start.skip = Some(Skip { reason: SkipReason::Validation, why });
         start.request = Some(self.request_to_keep());
         start.origin.silent = true;
         Ok(start)
@@ -153,7 +154,7 @@ impl Candidate<'_> {
 
 /// A body that cannot be evaluated is left out, and the run's log says why: the delivery is accepted all the
 /// same.
-fn custom_reply(event: &Event, scope: Scope, notes: &mut Vec<String>) -> Option<Response> {
+fn custom_reply(event: &Event, scope: Scope, warnings: &mut Vec<String>) -> Option<Response> {
     let respond = event.respond.as_ref()?;
     let status = StatusCode::from_u16(respond.status).ok()?;
     let Some(template) = &respond.body else {
@@ -162,7 +163,7 @@ fn custom_reply(event: &Event, scope: Scope, notes: &mut Vec<String>) -> Option<
     let body = match template.value(scope) {
         Ok(body) => body,
         Err(why) => {
-            notes.push(format!("the reply had no body: {why}"));
+            warnings.push(format!("the reply had no body: {why}"));
             return Some(status.into_response());
         }
     };

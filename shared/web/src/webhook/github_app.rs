@@ -20,7 +20,7 @@ use crate::problem::Reply;
 use crate::request::Route;
 
 pub async fn receive(State(engine): State<Arc<Engine>>, route: Route, request: Request) -> Reply {
-    let project = engine.project(&route.project).await?;
+    let project = engine.projects.get(&route.project).await?;
     let auth =
         project.config.github.as_ref().ok_or_else(|| Error::NotFound("oncue.yaml has no `github`".into()))?;
     let mut facts = DeliveryFacts::default();
@@ -46,7 +46,7 @@ async fn deliver(
         return Ok(answer);
     }
     // A recipe that cannot be read may be one that wants the delivery.
-    project.require_all_readable(Folder::Recipes).map_err(Error::Unreadable)?;
+    project.require_all_readable(Folder::Recipes).map_err(Error::unreadable)?;
     let runs = admit_to_listeners(engine, &verified, facts).await?;
     Ok((StatusCode::ACCEPTED, axum::Json(json!({"delivery": facts.id, "runs": runs}))).into_response())
 }

@@ -45,23 +45,15 @@ pub(crate) fn routes() -> Routes {
 
 /// Finds the endpoint at the request's path, and records the delivery if the endpoint refuses it.
 async fn receive(State(engine): State<Arc<Engine>>, route: Route, request: Request) -> Reply {
-    let project = engine.project(&route.project).await?;
+    let project = engine.projects.get(&route.project).await?;
     // A path has one of these two, and the other is empty.
     let event_name = route.text("name");
     let agent = route.text("agent");
-    project.require_readable(Folder::Recipes, agent).map_err(Error::Unreadable)?;
-    let from_a_file = if event_name.is_empty() {
-        project.hook_endpoint(agent, route.text("path"))
-    } else {
-        project.event_endpoint(event_name)
-    };
-    let run_time_event = if from_a_file.is_none() {
-        engine.run_time_definition(&project, Folder::Events, event_name).await?
-    } else {
-        None
-    };
-    let endpoint = from_a_file
-        .or_else(|| run_time_event.as_ref()?.endpoint())
+    project.require_readable(Folder::Recipes, agent).map_err(Error::unreadable)?;
+    let event = engine.definitions.event(&project, event_name).await?;
+    let endpoint = event
+        .endpoint()
+        .or_else(|| project.hook_endpoint(agent, route.text("path")))
         .filter(|endpoint| endpoint.event.enabled)
         .ok_or_else(|| Error::NotFound(format!("no enabled webhook is at {}", request.uri().path())))?;
 

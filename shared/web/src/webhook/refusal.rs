@@ -1,7 +1,7 @@
 //! Recording why a delivery started nothing, for `oncue refusals`.
 
 use oncue_engine::Engine;
-use oncue_engine::refusals::Refusal;
+use oncue_engine::dispatch::Refusal;
 use oncue_model::definitions::auth::Auth;
 use oncue_model::project::Project;
 
@@ -32,13 +32,13 @@ impl DeliveryFacts {
         problem: &Problem,
     ) {
         let refusal = self.refusal(problem.status, problem.detail.clone());
-        engine.note_refusal(project.name(), endpoint, self.is_authentic, refusal).await;
+        engine.refusals.note(project.name(), endpoint, self.is_authentic, refusal).await;
     }
 
     /// For a delivery that is answered with success, but is skipped, as by a filter.
     pub async fn record_skip(&self, engine: &Engine, project: &Project, endpoint: &str, reason: String) {
         let refusal = self.refusal(200, reason);
-        engine.note_refusal(project.name(), endpoint, self.is_authentic, refusal).await;
+        engine.refusals.note(project.name(), endpoint, self.is_authentic, refusal).await;
     }
 
     fn refusal(&self, status: u16, reason: String) -> Refusal {

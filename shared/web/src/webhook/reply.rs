@@ -3,7 +3,7 @@
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use oncue_engine::Engine;
-use oncue_engine::subject::RunRef;
+use oncue_engine::run::RunRef;
 use oncue_model::definitions::auth::Provider as ProviderName;
 use oncue_model::project::{Endpoint, Project};
 use oncue_model::values::envelope::RunId;
@@ -68,9 +68,9 @@ async fn awaited_output(
 ) -> Option<Json> {
     let timeout = endpoint.event.wait?;
     let reference = RunRef { project: project.name().clone(), id };
-    let run = engine.await_run(&reference, timeout, |run| run.status.has_ended()).await.ok()?;
-    if run.status != Status::Completed {
+    let run = engine.runs.wait_for(&reference, timeout, |run| run.has_ended()).await.ok()?;
+    if run.status() != Status::Completed {
         return None;
     }
-    Some(engine.output(&run).await.ok()?.into_inner())
+    Some(engine.views.output(&run).await.ok()?.into_inner())
 }

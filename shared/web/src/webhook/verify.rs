@@ -63,7 +63,7 @@ async fn matching_secret(
     }
     let mut reasons = Vec::new();
     for name in &auth.secrets {
-        let Some(secret) = engine.secret(project.name(), name).await? else { continue };
+        let Some(secret) = engine.secrets.get(project.name(), name).await? else { continue };
         match provider(auth).verify(delivery, expose(&secret), engine.now()) {
             Ok(()) => return Ok(Some(secret)),
             Err(why) => reasons.push(why),

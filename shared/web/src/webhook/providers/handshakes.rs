@@ -55,7 +55,8 @@ pub async fn probe(
         }
         (Provider::Meta, &Method::GET, Some(name)) => {
             let token = engine
-                .secret(project, name)
+                .secrets
+                .get(project, name)
                 .await?
                 .ok_or_else(|| Problem::secret_missing("the event's verifyToken has no value"))?;
             let mode = query_value(delivery, "hub.mode");
