@@ -24,8 +24,7 @@ use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use oncue_engine::Result;
-use oncue_engine::attempt::Attempt;
-use oncue_engine::worker::{Executor, Step};
+use oncue_engine::worker::{Attempt, Executor, Step};
 use oncue_model::definitions::action::ActionType;
 use oncue_model::values::outcome::Verdict;
 use oncue_script::Scripts;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use oncue_engine::attempt::Attempt;
+use oncue_engine::worker::Attempt;
 use oncue_model::definitions::trigger::OnCrash;
 use oncue_model::values::permission::Lineage;
 use oncue_model::values::secret::{Secret, SecretName, expose};
@@ -84,7 +84,7 @@ impl<'a> Scope<'a> {
     /// Any of the project's secrets. From now on it is masked.
     pub async fn secret(&self, name: &SecretName) -> WorkResult<Secret> {
         let attempt = self.attempt;
-        let secret = attempt.engine.secret(&attempt.run.project, name).await?;
+        let secret = attempt.engine.secrets.get(&attempt.run.project, name).await?;
         let secret = secret.ok_or_else(|| {
             Failure::technical(format!(
                 "the secret {name} has no value; set it with `oncue secret set {name}`"

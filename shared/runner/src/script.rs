@@ -3,9 +3,8 @@
 use std::io;
 
 use async_trait::async_trait;
-use oncue_engine::attempt::Attempt;
-use oncue_engine::log::Level;
-use oncue_engine::worker::Step;
+use oncue_engine::run::Level;
+use oncue_engine::worker::{Attempt, Step};
 use oncue_engine::{Error, Result};
 use oncue_model::Json;
 use oncue_model::definitions::action::{Script, Work};
@@ -27,7 +26,7 @@ pub async fn execute(runner: &Runner, attempt: &Attempt) -> Result<Step> {
         return Err(Error::Invalid("the run's action is no script".into()));
     };
     if let Some(name) = &script.workspace {
-        let workspace = attempt.engine.workspace(&attempt.project, name);
+        let workspace = attempt.engine.workspaces.open(&attempt.project, name);
         if !workspace.exists().await? {
             return Ok(Step::Skip(SkipReason::RootdirMissing, format!("there is no workspace `{name}`")));
         }
@@ -74,7 +73,7 @@ fn context(scope: &Scope) -> Json {
     let run = &scope.attempt.run;
     let mut context = json!({
         "runId": run.id(),
-        "attempt": run.attempt,
+        "attempt": run.attempt(),
         "project": run.project,
         "runAs": run.run_as,
         "trigger": run.envelope.trigger,
@@ -124,7 +123,7 @@ impl Host for ScriptHost<'_> {
         };
         or_verdict(answered.map(Verdict::success)).map_err(|error| match error {
             // Repeating the whole script would repeat what it has done so far.
-            Error::Unavailable(why) => io::Error::other(Error::Crashed(why)),
+            Error::Unavailable(fault) => io::Error::other(Error::Crashed(fault.to_string())),
             error => io::Error::other(error),
         })
     }
@@ -136,7 +135,7 @@ impl ScriptHost<'_> {
         let attempt = self.scope.attempt;
         let bytes = match &self.script.workspace {
             Some(name) => {
-                let workspace = attempt.engine.workspace(&attempt.project, name);
+                let workspace = attempt.engine.workspaces.open(&attempt.project, name);
                 match workspace.file(path).await {
                     Err(Error::NotFound(why)) => {
                         return Err(Failure::technical(format!("rootdir-missing: {why}")));

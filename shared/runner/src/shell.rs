@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use oncue_engine::Error;
+use oncue_engine::worker::JobFolder;
 use oncue_engine::workspace::Changes;
 use oncue_model::Json;
 use oncue_model::definitions::scenario::CannedCommand;
@@ -25,6 +26,9 @@ pub enum Shell {
     Function(String),
 }
 
+const JOB_BLOB: &str = "job";
+const REPORT_BLOB: &str = "report";
+
 /// The server may get a signal a moment after its commands do.
 const TIME_TO_NOTICE_A_STOP: Duration = Duration::from_millis(250);
 
@@ -43,12 +47,13 @@ pub(crate) async fn run(scope: &Scope<'_>, job: &Job, files: Changes) -> WorkRes
         }
         Shell::Here => here(scope, job, files).await,
         Shell::Function(function) => {
-            let (blobs, attempt) = (&scope.attempt.engine.ports.blobs, scope.attempt);
-            // The job holds secrets, so it is deleted as soon as the function has returned.
-            let (folder, cleanup) = attempt.persist(|| attempt.job_folder()).await?;
-            blobs.put(&format!("{folder}/job"), pack(job, &{ files })).await?;
+            let folder = scope.attempt.job_folder().await?;
+            folder.write(JOB_BLOB, pack(job, &files)).await?;
+            // The workspace may be large, and the function's report brings its changes back as well.
+            drop(files);
             let result = in_function(scope, function, &folder, job.timeout).await;
-            attempt.engine.clean_up(cleanup).await;
+            // The job holds secrets, so it is deleted as soon as the function has returned.
+            folder.delete().await;
             result
         }
     }
@@ -67,7 +72,7 @@ async fn here(scope: &Scope<'_>, job: &Job, files: Changes) -> WorkResult<(Repor
     // without also making it deaf to its own `kill`.
     if report.exit_code.is_some_and(oncue_shell::was_killed) {
         tokio::time::sleep(TIME_TO_NOTICE_A_STOP).await;
-        if scope.attempt.shift.is_stopped() {
+        if scope.attempt.deadline.is_stopped() {
             let why = "the command was stopped along with the server";
             return Err(Failure::Engine(Error::Crashed(why.into())));
         }
@@ -78,15 +83,15 @@ async fn here(scope: &Scope<'_>, job: &Job, files: Changes) -> WorkResult<(Repor
 async fn in_function(
     scope: &Scope<'_>,
     function: &str,
-    folder: &str,
+    folder: &JobFolder,
     timeout: Duration,
 ) -> WorkResult<(Report, Changes)> {
-    let (blobs, report) = (&scope.attempt.engine.ports.blobs, format!("{folder}/report"));
-    let links =
-        blobs.link(&format!("{folder}/job"), "attachment").await?.zip(blobs.upload_link(&report).await?);
-    let links = links
-        .map(|(job, report)| Links { job, report })
-        .ok_or_else(|| Error::Invalid("this host has no links to its blobs".into()))?;
+    let job_link = folder.download_link(JOB_BLOB).await?;
+    let report_link = folder.upload_link(REPORT_BLOB).await?;
+    let Some((job, report)) = job_link.zip(report_link) else {
+        return Err(Error::Invalid("this host has no links to its blobs".into()).into());
+    };
+    let links = Links { job, report };
     let invoked =
         aws::invoke(scope, Identity::Own, function, &Json::of(&links), true, timeout + OVERHEAD).await;
     invoked.map_err(|failure| match failure {
@@ -95,6 +100,6 @@ async fn in_function(
         }
         other => other,
     })?;
-    let parcel = scope.attempt.persist(|| blobs.get(&report)).await?;
-    parcel.and_then(unpack).ok_or_else(|| Failure::technical("the shell function left no report"))
+    let archive = folder.read(REPORT_BLOB).await?;
+    archive.and_then(unpack).ok_or_else(|| Failure::technical("the shell function left no report"))
 }

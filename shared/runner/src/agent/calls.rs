@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use oncue_engine::inbox::{Answer, Resolution};
+use oncue_engine::waits::{Answer, Resolution};
 use oncue_model::definitions::recipe::AgentTool;
 use oncue_model::definitions::workflow::task::{GateKind, Question};
 use oncue_model::values::conversation::ToolCall;
@@ -91,9 +91,9 @@ pub async fn run(
 async fn require_approval(scope: &Scope<'_>, agent: &str, call: &ToolCall) -> WorkResult<()> {
     let attempt = scope.attempt;
     let id = attempt.derived_id(&format!("{}/approval", scope.step));
-    if let Some(item) = attempt.engine.inbox_item(&attempt.run.project, id).await? {
-        return match &item.resolution {
-            Some((_, Resolution::Answered { answer: Answer::Approved(true), .. })) => Ok(()),
+    if let Some(item) = attempt.engine.inbox.item(&attempt.run.project, id).await? {
+        return match item.resolution() {
+            Some(Resolution::Answered { answer: Answer::Approved(true), .. }) => Ok(()),
             Some(_) => Err(Failure::business("a person has rejected this call")),
             None => Err(Failure::Pending),
         };
@@ -101,7 +101,7 @@ async fn require_approval(scope: &Scope<'_>, agent: &str, call: &ToolCall) -> Wo
     if call.arguments.size() > APPROVAL_BYTES {
         return Err(Failure::business("the arguments are too long for a person to approve"));
     }
-    let about = attempt.run.labels.1.as_ref().or(attempt.run.envelope.concurrency_key.as_ref());
+    let about = attempt.run.labels.title.as_ref().or(attempt.run.envelope.concurrency_key.as_ref());
     let about = about.map(|about| format!(" ({about})")).unwrap_or_default();
     let question = Question {
         kind: GateKind::Approval,

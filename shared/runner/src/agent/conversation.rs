@@ -1,9 +1,8 @@
 //! Reading an agent's checkpoint and messages back from the store.
 
 use oncue_engine::Result;
-use oncue_engine::attempt::Attempt;
-use oncue_engine::run::Run;
-use oncue_engine::stored::Stored;
+use oncue_engine::run::{Run, Stored};
+use oncue_engine::worker::Attempt;
 use oncue_model::definitions::action::ActionType;
 use oncue_model::values::conversation::{AgentCheckpoint, Message};
 
@@ -21,22 +20,22 @@ pub struct Conversation {
 impl Conversation {
     /// How far `run` has come. It is empty for a run that is no agent.
     pub async fn of(attempt: &Attempt, run: &Run) -> Result<Self> {
-        let (Some(stored), ActionType::Recipe) = (&run.progress, run.kind) else {
+        if run.kind != ActionType::Recipe {
             return Ok(Self::default());
-        };
-        let reference = run.reference();
-        let checkpoint: Checkpoint = attempt.engine.fetch_as(&reference, stored).await?;
-        let messages = attempt.engine.chain(&reference, checkpoint.conversation.clone()).await?;
+        }
+        let run_data = &attempt.engine.run_data;
+        let checkpoint = run_data.checkpoint::<Checkpoint>(run).await?.unwrap_or_default();
+        let messages = run_data.linked_entries(&run.reference(), checkpoint.conversation.clone()).await?;
         Ok(Self { checkpoint, messages })
     }
 
     /// Where this attempt goes on: in its run's own conversation, or in a copy of the one that it resumes.
     pub async fn restore(attempt: &Attempt) -> Result<Self> {
         let run = &attempt.run;
-        let earlier = if run.progress.is_none() { claim_earlier_run(attempt).await? } else { None };
+        let earlier = if run.checkpoint().is_none() { claim_earlier_run(attempt).await? } else { None };
         let Self { mut checkpoint, mut messages } =
             Self::of(attempt, earlier.as_ref().unwrap_or(run)).await?;
-        let is_retry = checkpoint.retries.is_some_and(|retries| retries < run.tally.retries);
+        let is_retry = checkpoint.retries.is_some_and(|retries| retries < run.retries());
         if earlier.is_some() || is_retry {
             checkpoint = checkpoint.with_fresh_limits();
         }
@@ -47,7 +46,7 @@ impl Conversation {
             }
             checkpoint.conversation = Some(attempt.append(None, &messages).await?);
         }
-        checkpoint.retries = Some(run.tally.retries);
+        checkpoint.retries = Some(run.retries());
         Ok(Self { checkpoint, messages })
     }
 }

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use oncue_engine::attempt::retrying;
-use oncue_engine::log::EventType;
-use oncue_engine::worker::Step;
+use oncue_engine::run::EventType;
+use oncue_engine::worker::{Step, retrying};
 use oncue_model::definitions::recipe::AgentTool;
 use oncue_model::values::anonymous::anonymous;
 use oncue_model::values::conversation::{Message, ToolCall};
@@ -12,9 +11,9 @@ use oncue_model::values::outcome::{Outcome, Verdict};
 use oncue_model::{Json, Time};
 use serde_json::json;
 
-use super::calls;
 use super::conversation::{Checkpoint, Conversation};
 use super::setup::Setup;
+use super::{calls, thread};
 use crate::failure::{Failure, WorkResult};
 use crate::llm::{self, Files, ModelError, Reply, ToolSpec, agent_error, output};
 use crate::scope::{Scope, ScopeKind};
@@ -86,7 +85,7 @@ impl<'a> Driver<'a> {
     }
 
     fn sleep(&self, until: Time) -> Step {
-        Step::Sleep { progress: Json::of(&self.checkpoint), until, release_key: false }
+        Step::Sleep { checkpoint: Json::of(&self.checkpoint), until, release_key: false }
     }
 
     /// Adds the messages to the conversation, and saves the checkpoint.
@@ -120,12 +119,10 @@ impl<'a> Driver<'a> {
     /// Opens the conversation with the instructions, the thread's earlier runs and this run's own message.
     async fn begin(&mut self) -> WorkResult<Option<Step>> {
         let attempt = self.scope.attempt;
-        let now = self.now();
-        let Some(history) = attempt.take_thread().await? else {
-            let waited = now.since(attempt.run.envelope.received_at);
-            let pause = (waited / 4).clamp(Duration::from_millis(250), Duration::from_secs(300));
-            return Ok(Some(self.sleep(now + pause)));
-        };
+        if !thread::lock(attempt).await? {
+            return Ok(Some(self.sleep(attempt.next_lock_try(attempt.run.envelope.received_at))));
+        }
+        let history = thread::history(attempt).await?;
         let system = self.setup.system_message(&self.scope).await?;
         let mut messages: Vec<_> = system.into_iter().chain(history).collect();
         self.checkpoint.own_from = messages.len();
@@ -136,7 +133,7 @@ impl<'a> Driver<'a> {
     async fn call_model(&mut self) -> WorkResult<Option<Step>> {
         let began = self.now();
         let timeout = self.time_left().min(MODEL_CALL_TIMEOUT);
-        if began < self.checkpoint.not_before || !self.scope.attempt.shift.has_time_for(timeout, began) {
+        if began < self.checkpoint.not_before || !self.scope.attempt.deadline.has_time_for(timeout, began) {
             return Ok(Some(self.sleep(self.checkpoint.not_before.max(began))));
         }
         let request = llm::Request {
@@ -176,7 +173,7 @@ impl<'a> Driver<'a> {
         if self.checkpoint.tries >= llm::MAX_TRIES {
             return Err(Failure::Work(error));
         }
-        self.scope.attempt.note(EventType::Retrying, &retrying(&error, self.checkpoint.not_before));
+        self.scope.attempt.log_event(EventType::Retrying, &retrying(&error, self.checkpoint.not_before));
         Ok(self.sleep(self.checkpoint.not_before))
     }
 
@@ -184,7 +181,7 @@ impl<'a> Driver<'a> {
         let attempt = self.scope.attempt;
         let began = self.now();
         let tool = self.tools.iter().copied().find(|tool| tool.name() == call.name);
-        if !attempt.shift.has_time_for(calls::time_needed(tool), began) {
+        if !attempt.deadline.has_time_for(calls::time_needed(tool), began) {
             return Ok(Some(self.sleep(began)));
         }
         let step = self.messages.len().to_string();
@@ -202,7 +199,7 @@ impl<'a> Driver<'a> {
         self.checkpoint.spent += self.now().since(began);
         let error = (verdict.outcome != Outcome::Success).then(|| verdict.message());
         let event = json!({"tool": call.name, "outcome": verdict.outcome, "error": error});
-        attempt.note(EventType::ToolCalled, &Json::of(&event));
+        attempt.log_event(EventType::ToolCalled, &Json::of(&event));
         let content = self.result_text(verdict);
         self.record(vec![Message::Tool { id: call.id, name: call.name, content }]).await
     }
@@ -226,8 +223,7 @@ impl<'a> Driver<'a> {
     async fn check_answer(&mut self, answer: &str) -> WorkResult<Option<Step>> {
         match output::read(answer, self.setup.schema()) {
             Ok(output) => {
-                let own_messages = self.messages[self.checkpoint.own_from..].to_vec();
-                self.scope.attempt.add_to_thread(own_messages).await?;
+                thread::append(self.scope.attempt, &self.messages[self.checkpoint.own_from..]).await?;
                 Ok(Some(Step::Done(Verdict::success(output))))
             }
             Err(fault) if self.checkpoint.corrected => {

@@ -8,10 +8,10 @@ mod calls;
 mod conversation;
 mod driver;
 mod setup;
+mod thread;
 
 use oncue_engine::Result;
-use oncue_engine::attempt::Attempt;
-use oncue_engine::worker::Step;
+use oncue_engine::worker::{Attempt, Step};
 
 use self::driver::Driver;
 use crate::Runner;

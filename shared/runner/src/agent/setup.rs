@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use oncue_engine::attempt::Input;
+use oncue_engine::run::Input;
 use oncue_model::definitions::action::{Agent, ContextLevel, RecipeCall, Work};
 use oncue_model::definitions::recipe::{Profile, Recipe};
 use oncue_model::parse::schema::Schema;
@@ -96,7 +96,7 @@ impl<'a> Setup<'a> {
         if level == ContextLevel::None {
             return Ok(None);
         }
-        let parent = attempt.engine.run(&attempt.run.reference().with_id(parent)).await?;
+        let parent = attempt.engine.runs.get(&attempt.run.reference().with_id(parent)).await?;
         let mut messages = Conversation::of(attempt, &parent).await?.messages;
         if level == ContextLevel::Summary {
             let first = messages.iter().find(|message| matches!(message, Message::User { .. }));
@@ -143,7 +143,7 @@ impl<'a> Setup<'a> {
         let attempt = scope.attempt;
         let mut files = Files::new();
         for file in attempt.run.attachments() {
-            let bytes = attempt.engine.artifact_bytes(&attempt.run, &file).await?;
+            let bytes = attempt.engine.run_data.artifact_bytes(&attempt.run, &file).await?;
             let label = file.filename.as_deref().unwrap_or(&file.id);
             let part = llm::file_part(scope, &self.model, label, &file.media_type, &bytes)?;
             files.insert(file.id.clone(), part);

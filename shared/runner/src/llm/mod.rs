@@ -7,7 +7,7 @@ pub mod output;
 mod request;
 
 use genai::chat::{ChatResponse, StopReason};
-use oncue_engine::log::EventType;
+use oncue_engine::run::EventType;
 use oncue_model::Json;
 use oncue_model::definitions::models::{Model, ModelProvider};
 use oncue_model::values::conversation::{Message, ToolCall, Usage};
@@ -130,6 +130,6 @@ fn read_malformed_calls(scope: &Scope, model: &str, body: &Value) -> Option<Repl
 fn record_usage(scope: &Scope, model: &str, usage: Usage) {
     let event =
         json!({"model": model, "inputTokens": usage.input_tokens, "outputTokens": usage.output_tokens});
-    scope.attempt.count(usage);
-    scope.attempt.note(EventType::ModelCalled, &Json::of(&event));
+    scope.attempt.add_usage(usage);
+    scope.attempt.log_event(EventType::ModelCalled, &Json::of(&event));
 }

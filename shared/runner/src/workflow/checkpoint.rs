@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use oncue_engine::run::Run;
-use oncue_engine::stored::Stored;
+use oncue_engine::run::{Run, Stored};
 use oncue_engine::{Error, Result};
 use oncue_model::definitions::workflow::machine::{Position, TaskEnd};
 use oncue_model::definitions::workflow::resume::{CaughtFailure, StoppingPoint, SucceededTask, Try};
@@ -98,7 +97,7 @@ impl Checkpoint {
     pub fn tries(&self, run: &Run) -> Vec<Try> {
         let current = Try {
             run: run.id(),
-            retries: self.retries.unwrap_or(run.tally.retries),
+            retries: self.retries.unwrap_or(run.retries()),
             step: self.point.position.step,
             began: self.point.position.since,
         };

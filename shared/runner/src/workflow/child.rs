@@ -1,10 +1,9 @@
 //! `workflow_task` and `agent_task`: a child run that is waited for.
 
 use oncue_engine::Error;
-use oncue_engine::attempt::Attempt;
-use oncue_engine::log::Level;
-use oncue_engine::run::Run;
-use oncue_engine::start::Start;
+use oncue_engine::dispatch::Start;
+use oncue_engine::run::{Level, Run};
+use oncue_engine::worker::Attempt;
 use oncue_model::Json;
 use oncue_model::definitions::action::{Action, ActionTemplate};
 use oncue_model::definitions::retry::RetryFrom;
@@ -78,8 +77,10 @@ async fn is_past_retrying(context: &TaskContext<'_>, child: &Run, verdict: &Verd
     if !would_resume {
         return Ok(false);
     }
-    let stopped = engine.last_that_began(child.clone()).await?;
-    let Some((point, workflow)) = engine.stopping_point(&stopped, project).await? else { return Ok(false) };
+    let stopped = engine.replays.last_that_began(child.clone()).await?;
+    let Some((point, workflow)) = engine.replays.stopping_point(&stopped, project).await? else {
+        return Ok(false);
+    };
     let Some(objection) = point.objection_to_retrying(workflow) else { return Ok(false) };
     let what = format!("the child of `{}`", position.state);
     context.scope.attempt.log(Level::Warn, &refusal_to_retry(&what, &objection));

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use oncue_engine::attempt::{Attempt, retrying};
-use oncue_engine::log::{EventType, Level};
-use oncue_engine::worker::Step;
+use oncue_engine::run::{EventType, Level};
+use oncue_engine::worker::{Attempt, Step, retrying};
 use oncue_engine::{Error, Result};
 use oncue_model::definitions::retry::RetryFrom;
 use oncue_model::definitions::trigger::OnCrash;
@@ -49,7 +48,7 @@ impl<'a> Driver<'a> {
         start: StartingPoint,
     ) -> Self {
         let StartingPoint { mut checkpoint, is_unsaved } = start;
-        checkpoint.retries = Some(attempt.run.tally.retries);
+        checkpoint.retries = Some(attempt.run.retries());
         let variables = Variables::new(attempt, workflow);
         Self { runner, attempt, workflow, checkpoint, variables, is_unsaved }
     }
@@ -57,7 +56,7 @@ impl<'a> Driver<'a> {
     pub async fn run(mut self) -> Result<Step> {
         if !self.stop_earlier_children().await? {
             let until = next_recheck(self.checkpoint.began, self.attempt.engine.now());
-            return Ok(Step::Sleep { progress: Json::of(&self.checkpoint), until, release_key: false });
+            return Ok(Step::Sleep { checkpoint: Json::of(&self.checkpoint), until, release_key: false });
         }
         loop {
             match self.advance().await? {
@@ -65,7 +64,7 @@ impl<'a> Driver<'a> {
                     // A map discards its pages when it ends, so the checkpoint must not refer to them.
                     self.checkpoint.map = None;
                     let objection = self.checkpoint.point.objection_to_retrying(self.workflow);
-                    return Ok(Step::Stopped { verdict, progress: Json::of(&self.checkpoint), objection });
+                    return Ok(Step::Stopped { verdict, checkpoint: Json::of(&self.checkpoint), objection });
                 }
                 Some(step) => return Ok(step),
                 None => {}
@@ -83,9 +82,9 @@ impl<'a> Driver<'a> {
         let Some(earlier) = self.checkpoint.follows else { return Ok(true) };
         let Attempt { engine, run, .. } = self.attempt;
         let have_stopped = if earlier == run.id() {
-            engine.wind_down_dependents(run, run.tally.retries).await?
+            engine.dependents.wind_down_tries(run, run.retries()).await?
         } else {
-            engine.wind_down(&run.reference().with_id(earlier)).await?
+            engine.dependents.wind_down(&run.reference().with_id(earlier)).await?
         };
         if have_stopped {
             self.checkpoint.follows = None;
@@ -103,7 +102,7 @@ impl<'a> Driver<'a> {
     fn sleep(&self, until: Time, release_key: bool) -> Step {
         let limit =
             self.workflow.max_wallclock.map_or(Time::NEVER, |longest| self.checkpoint.began + longest);
-        Step::Sleep { progress: Json::of(&self.checkpoint), until: until.min(limit), release_key }
+        Step::Sleep { checkpoint: Json::of(&self.checkpoint), until: until.min(limit), release_key }
     }
 
     /// Deals with the current state.
@@ -137,7 +136,7 @@ impl<'a> Driver<'a> {
         if awaits_retry {
             return Ok(Some(self.sleep(self.position().since, false)));
         }
-        if !attempt.shift.has_time_for(time_needed(state), now) {
+        if !attempt.deadline.has_time_for(time_needed(state), now) {
             return Ok(Some(self.sleep(now, false)));
         }
         self.save_before_task(state).await?;
@@ -199,13 +198,9 @@ impl<'a> Driver<'a> {
         };
         let deadline = context.deadline();
         context.expired = deadline.is_some_and(|deadline| deadline <= attempt.engine.now());
-        let mut backoff = attempt.engine.backoff();
-        loop {
-            match or_verdict(task::poll(&mut context).await) {
-                Err(Error::Unavailable(_)) if state.task.waits() && backoff.wait().await => {}
-                Ok(Poll::Waits(until)) => return Ok(Poll::Waits(until.min(deadline.unwrap_or(Time::NEVER)))),
-                polled => return polled,
-            }
+        match or_verdict(task::poll(&mut context).await)? {
+            Poll::Waits(until) => Ok(Poll::Waits(until.min(deadline.unwrap_or(Time::NEVER)))),
+            ended => Ok(ended),
         }
     }
 
@@ -213,7 +208,7 @@ impl<'a> Driver<'a> {
     async fn finish_task(&mut self, name: &str, state: &State, end: TaskEnd) -> Result<Option<Step>> {
         if let Some(variable) = &state.store_as {
             self.checkpoint.forget_successes_that_read(self.workflow, variable);
-            let stored = self.attempt.keep(&end.verdict.output).await?;
+            let stored = self.attempt.store(&end.verdict.output).await?;
             if let Some(replaced) = self.checkpoint.values.insert(variable.clone(), stored) {
                 self.attempt.discard(replaced);
             }
@@ -238,7 +233,7 @@ impl<'a> Driver<'a> {
         match next {
             Move::To(position) => self.checkpoint.go_to(position),
             Move::Retry(position) => {
-                attempt.note(EventType::Retrying, &retrying(&end.verdict, position.since));
+                attempt.log_event(EventType::Retrying, &retrying(&end.verdict, position.since));
                 let resumes = state.retry.as_ref().is_some_and(|retry| retry.from == RetryFrom::Failure);
                 let has_children = matches!(state.task, Task::Child(_) | Task::Map(_));
                 self.checkpoint.earlier_tries =
@@ -295,7 +290,7 @@ impl<'a> Driver<'a> {
         self.checkpoint.has_logged_waiting = true;
         let until = (until != Time::NEVER).then(|| until.to_string());
         let event = json!({"state": name, "type": state.task.kind(), "until": until});
-        self.attempt.note(EventType::TaskWaiting, &Json::of(&event));
+        self.attempt.log_event(EventType::TaskWaiting, &Json::of(&event));
     }
 
     fn log_end(&self, name: &str, state: &State, outcome: &str, error: Option<&str>, next: Option<&str>) {
@@ -306,7 +301,7 @@ impl<'a> Driver<'a> {
         if let Some(next) = next {
             event["next"] = next.into();
         }
-        self.attempt.note(EventType::TaskEnded, &Json::of(&event));
+        self.attempt.log_event(EventType::TaskEnded, &Json::of(&event));
     }
 }
 

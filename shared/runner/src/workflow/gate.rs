@@ -1,6 +1,6 @@
 //! `gate_task`.
 
-use oncue_engine::inbox::{Answer, Resolution};
+use oncue_engine::waits::{Answer, Resolution};
 use oncue_model::Json;
 use oncue_model::definitions::workflow::machine::TaskEnd;
 use oncue_model::definitions::workflow::task::{Gate, Question};
@@ -54,20 +54,21 @@ pub async fn poll(context: &TaskContext<'_>, gate: &Gate) -> WorkResult<Poll> {
     let project = &attempt.run.project;
     let id = attempt.derived_id(&context.scope.step);
     let item = if context.expired {
-        engine.withdraw(project, id).await?
+        engine.inbox.withdraw(project, id).await?
     } else {
-        engine.inbox_item(project, id).await?
+        engine.inbox.item(project, id).await?
     };
-    match item.as_ref().map(|item| &item.resolution) {
-        Some(Some((_, Resolution::Answered { answer, by, .. }))) => {
-            return Ok(Poll::Ended(task_end(answer, &by.id)));
+    if let Some(item) = &item {
+        match item.resolution() {
+            Some(Resolution::Answered { answer, by, .. }) => {
+                return Ok(Poll::Ended(task_end(answer, &by.id)));
+            }
+            Some(Resolution::Withdrawn) => return Ok(Poll::timed_out()),
+            None => {}
         }
-        Some(Some((_, Resolution::Withdrawn))) => return Ok(Poll::timed_out()),
-        None if !context.expired => {
-            let question = question(context, gate).await?;
-            attempt.ask(id, question, Permission::AnswerInbox, context.deadline()).await?;
-        }
-        _ => {}
+    } else if !context.expired {
+        let question = question(context, gate).await?;
+        attempt.ask(id, question, Permission::AnswerInbox, context.deadline()).await?;
     }
     Ok(context.wait())
 }

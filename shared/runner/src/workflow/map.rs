@@ -3,7 +3,7 @@
 //! Items and results are stored in linked pages, so a wake-up costs the same however many there are.
 
 use futures_util::future::try_join_all;
-use oncue_engine::stored::{Page, Stored};
+use oncue_engine::run::{LinkedPage, Stored};
 use oncue_model::definitions::action::Action;
 use oncue_model::definitions::workflow::task::Map;
 use oncue_model::values::envelope::RunId;
@@ -62,8 +62,7 @@ struct FailedChild {
 }
 
 pub async fn poll(context: &mut TaskContext<'_>, task: &Map) -> WorkResult<Poll> {
-    // Work on a copy, so that a poll that fails halfway leaves the checkpoint as it was.
-    let mut map = match context.checkpoint.map.clone() {
+    let mut map = match context.checkpoint.map.take() {
         Some(map) => map,
         None => begin(context, task).await?,
     };
@@ -97,7 +96,7 @@ async fn begin(context: &TaskContext<'_>, task: &Map) -> WorkResult<MapState> {
         first_page = Some(attempt.append(first_page, entries).await?);
     }
     let action = context.action(&task.child).await?;
-    let action = attempt.keep(&Json::of(&action)).await?;
+    let action = attempt.store(&Json::of(&action)).await?;
     Ok(MapState {
         action,
         count,
@@ -122,7 +121,7 @@ async fn advance(context: &TaskContext<'_>, task: &Map, map: &mut MapState) -> W
         && map.failures > task.tolerated_failures
     {
         let output = failure_output(map, last_failed);
-        map.failure = Some(attempt.keep(&output).await?);
+        map.failure = Some(attempt.store(&output).await?);
     }
     if let Some(failure) = &map.failure {
         let have_stopped = wind_down(context, task, map).await?;
@@ -200,7 +199,7 @@ async fn start_more(context: &TaskContext<'_>, map: &mut MapState, max_in_flight
     while map.in_flight.len() < max_in_flight
         && let Some(stored) = map.next_items.clone()
     {
-        let page: Page<Vec<Json>> = fetch(context, &stored).await?;
+        let page: LinkedPage<Vec<Json>> = fetch(context, &stored).await?;
         let action: Action = fetch(context, &map.action).await?;
         let room = max_in_flight - map.in_flight.len();
         let items = page.entries.iter().skip(map.started % ITEMS_PER_PAGE).take(room);
@@ -225,7 +224,7 @@ async fn start_more(context: &TaskContext<'_>, map: &mut MapState, max_in_flight
 async fn results(context: &TaskContext<'_>, map: &MapState) -> WorkResult {
     let attempt = context.scope.attempt;
     let mut results: Vec<(usize, Json)> =
-        attempt.engine.chain(&attempt.run.reference(), map.results.clone()).await?;
+        attempt.engine.run_data.linked_entries(&attempt.run.reference(), map.results.clone()).await?;
     results.sort_by_key(|(index, _)| *index);
     let outputs: Vec<Json> = results.into_iter().map(|(_, output)| output).collect();
     Ok(Json::of(&outputs))

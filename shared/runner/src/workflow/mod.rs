@@ -22,8 +22,7 @@ mod variables;
 mod wait;
 pub mod warnings;
 
-use oncue_engine::attempt::Attempt;
-use oncue_engine::worker::Step;
+use oncue_engine::worker::{Attempt, Step};
 use oncue_engine::{Error, Result};
 
 use self::driver::Driver;

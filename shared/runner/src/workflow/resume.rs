@@ -1,7 +1,7 @@
 //! Where an attempt picks a workflow up: at its start, at its checkpoint, or back at the task that failed.
 
-use oncue_engine::attempt::Attempt;
 use oncue_engine::run::Run;
+use oncue_engine::worker::Attempt;
 use oncue_engine::{Error, Result};
 use oncue_model::definitions::action::Action;
 use oncue_model::definitions::workflow::Workflow;
@@ -22,9 +22,8 @@ pub struct StartingPoint {
 pub async fn starting_point(attempt: &Attempt, workflow: &Workflow) -> Result<StartingPoint> {
     let run = &attempt.run;
     let now = attempt.engine.now();
-    if let Some(stored) = &run.progress {
-        let checkpoint: Checkpoint = attempt.engine.fetch_as(&run.reference(), stored).await?;
-        let is_retry = checkpoint.retries.is_some_and(|retries| retries < run.tally.retries);
+    if let Some(checkpoint) = attempt.engine.run_data.checkpoint::<Checkpoint>(run).await? {
+        let is_retry = checkpoint.retries.is_some_and(|retries| retries < run.retries());
         let checkpoint = if is_retry { checkpoint.rewound(run, workflow, now)? } else { checkpoint };
         return Ok(StartingPoint { checkpoint, is_unsaved: is_retry });
     }
@@ -33,7 +32,7 @@ pub async fn starting_point(attempt: &Attempt, workflow: &Workflow) -> Result<St
         return Ok(StartingPoint { checkpoint, is_unsaved: true });
     }
     let mut checkpoint = Checkpoint::new(&workflow.start, now);
-    if run.tally.retries > 0 {
+    if run.retries() > 0 {
         checkpoint.follows = Some(run.id());
     }
     Ok(StartingPoint { checkpoint, is_unsaved: false })
@@ -43,15 +42,13 @@ pub async fn starting_point(attempt: &Attempt, workflow: &Workflow) -> Result<St
 async fn take_over_checkpoint(attempt: &Attempt, workflow: &Workflow, earlier: &Run) -> Result<Checkpoint> {
     let engine = &attempt.engine;
     let reference = earlier.reference();
-    let last: Checkpoint = match &earlier.progress {
-        Some(stored) => engine.fetch_as(&reference, stored).await?,
-        None => Checkpoint::new(&workflow.start, engine.now()),
-    };
+    let last = engine.run_data.checkpoint::<Checkpoint>(earlier).await?;
+    let last = last.unwrap_or_else(|| Checkpoint::new(&workflow.start, engine.now()));
     let mut checkpoint = last.rewound(earlier, workflow, engine.now())?;
     checkpoint.first_run.get_or_insert((earlier.id(), earlier.envelope.received_at));
     for stored in checkpoint.values.values_mut() {
-        let value = engine.fetch(&reference, stored).await?;
-        *stored = attempt.keep(&value).await?;
+        let value = engine.run_data.fetch(&reference, stored).await?;
+        *stored = attempt.store(&value).await?;
     }
     Ok(checkpoint)
 }
@@ -67,16 +64,16 @@ pub async fn earlier_child(
     let engine = &attempt.engine;
     for Try { run, retries, step, began } in &checkpoint.earlier_tries {
         let id = Run::derived_id(*run, *retries, &format!("{step}{suffix}"));
-        if let Some(child) = engine.find_run(&attempt.run.reference().with_id(id)).await?
-            && child.status != Status::Skipped
+        if let Some(child) = engine.runs.find(&attempt.run.reference().with_id(id)).await?
+            && child.status() != Status::Skipped
         {
-            let earlier_action = engine.input(&child).await?.action;
+            let earlier_action = engine.run_data.input(&child).await?.action;
             if earlier_action.work != action.work || !earlier_action.params.means(&action.params) {
                 return Ok(None);
             }
-            return latest_resume_by_hand(attempt, child.value).await.map(Some);
+            return latest_resume_by_hand(attempt, child.into_inner()).await.map(Some);
         }
-        if *began + DAY * attempt.run.storage.days <= engine.now() {
+        if *began + DAY * attempt.run.retention_days() <= engine.now() {
             let why = "the task began before `retentionDays` ago, so which of its children succeeded is no \
                        longer known";
             return Err(Error::NotFound(why.into()));
@@ -88,7 +85,7 @@ pub async fn earlier_child(
 /// The last of the runs that have resumed `child` by hand, one after another, or else `child` itself.
 async fn latest_resume_by_hand(attempt: &Attempt, child: Run) -> Result<RunId> {
     let mut latest = child;
-    while let Some(next) = attempt.engine.resumed_by(&latest).await?
+    while let Some(next) = attempt.engine.replays.resumed_by(&latest).await?
         && next.origin.parent.is_none()
     {
         latest = next;

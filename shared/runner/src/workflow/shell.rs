@@ -1,10 +1,7 @@
 //! `shell_task`.
 
-use std::time::Duration;
-
 use oncue_engine::Error;
-use oncue_engine::lifecycle::LEASE;
-use oncue_engine::workspace::{Changes, Content, Workspace};
+use oncue_engine::workspace::Changes;
 use oncue_model::Json;
 use oncue_model::definitions::workflow::task::{Shell, Variable};
 use oncue_model::values::name::Name;
@@ -52,12 +49,11 @@ fn verdict(Report { exit_code, stdout, stderr, duration_ms, unsaved }: Report) -
 }
 
 /// Runs the job on a copy of the workspace's files, and saves what it changed.
-async fn run_in(context: &TaskContext<'_>, workspace: &Workspace<'_>, job: &Job) -> WorkResult<Report> {
+async fn run_in(context: &TaskContext<'_>, name: &Name, job: &Job) -> WorkResult<Report> {
     let attempt = context.scope.attempt;
-    let mut files = Changes::new();
-    for (path, (entry, bytes)) in workspace.read(|_| true, true).await? {
-        files.insert(path, Some(Content { kind: entry.kind, modified: entry.modified, bytes }));
-    }
+    let workspace = attempt.engine.workspaces.open(&attempt.project, name);
+    let contents = workspace.contents(|_| true).await?;
+    let files: Changes = contents.into_iter().map(|(path, content)| (path, Some(content))).collect();
     let (mut report, changes) = shell::run(&context.scope, job, files).await?;
     if !changes.is_empty() {
         match workspace.write(&changes, Some(attempt.run.id())).await {
@@ -77,19 +73,14 @@ pub async fn poll(context: &TaskContext<'_>, task: &Shell) -> WorkResult<Poll> {
         return Ok(verdict(Report { unsaved: None, ..report }).into());
     };
     let name: Name = context.text(name).await?.parse().map_err(Failure::technical)?;
-    let workspace = attempt.engine.workspace(&attempt.project, &name);
-    let now = attempt.engine.now();
-    let until = now + job.timeout + shell::OVERHEAD + LEASE;
-    let has_lock = match workspace.take_turn(&attempt.run, until).await {
+    let has_lock = match attempt.lock_workspace(&name).await {
         Err(Error::NotFound(why)) => return Err(Failure::technical(format!("rootdir-missing: {why}"))),
         locked => locked?,
     };
     if !has_lock {
-        let waited = now.since(context.position().since);
-        let pause = (waited / 4).clamp(Duration::from_millis(200), Duration::from_secs(15));
-        return Ok(Poll::Waits(now + pause));
+        return Ok(Poll::Waits(attempt.next_lock_try(context.position().since)));
     }
-    let report = run_in(context, &workspace, &job).await;
-    workspace.end_turn(attempt.run.id()).await?;
+    let report = run_in(context, &name, &job).await;
+    attempt.unlock_workspace(&name).await?;
     Ok(verdict(report?).into())
 }

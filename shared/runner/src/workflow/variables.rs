@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use oncue_engine::attempt::Attempt;
+use oncue_engine::worker::Attempt;
 use oncue_model::Json;
 use oncue_model::definitions::workflow::Workflow;
 use oncue_model::expression::{EvalError, Expression, Scope};
