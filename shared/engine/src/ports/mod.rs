@@ -1,21 +1,22 @@
 //! What a host provides. The ports know nothing of runs, keys or workflows.
 
+mod queue;
 mod rules;
 mod store;
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use oncue_model::Time;
 use oncue_model::values::name::Name;
 use oncue_model::values::secret::{Secret, SecretName};
+pub use queue::*;
 pub use rules::*;
 pub use store::*;
 
 use crate::Result;
-use crate::lanes::Lane;
 
 #[derive(Clone)]
 pub struct Ports {
@@ -26,24 +27,6 @@ pub struct Ports {
     pub rules: Option<Arc<dyn Rules>>,
     pub clock: Arc<dyn Clock>,
     pub entropy: Arc<dyn Entropy>,
-}
-
-/// The longest delay that a queue must support.
-pub const MAX_DELAY: Duration = Duration::from_secs(900);
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Message {
-    pub body: String,
-    /// Lanes take turns. A message without one asks for brief bookkeeping, and should not wait behind them.
-    pub lane: Option<Lane>,
-    /// It is for work that has waited before. Within a lane, such messages and the others take turns.
-    pub is_wake_up: bool,
-}
-
-/// A message may be lost, late or doubled.
-#[async_trait]
-pub trait Queue: Send + Sync {
-    async fn send(&self, message: Message, delay: Duration) -> Result<()>;
 }
 
 /// Bytes under names with `/` between their parts. A blob is durable once `put` returns.

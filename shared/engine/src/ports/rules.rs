@@ -1,3 +1,5 @@
+//! Timers outside oncue, and the event bus.
+
 use async_trait::async_trait;
 use oncue_model::Json;
 use oncue_model::values::name::Name;

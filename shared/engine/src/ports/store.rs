@@ -1,3 +1,5 @@
+//! The store of versioned items.
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use oncue_model::Time;
@@ -5,7 +7,7 @@ use oncue_model::Time;
 use crate::Result;
 
 /// Neither part is empty or holds a control character.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Key {
     pub partition: String,
     pub sort: String,

@@ -1,32 +1,24 @@
-//! How far a schedule has come, and keeping that in step with its definition.
+//! How far a schedule has come, and the pure transitions of that.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
 use oncue_model::Time;
-use oncue_model::project::Project;
 use oncue_model::timetable::{Timetable, Written};
 use oncue_model::values::envelope::RunId;
-use oncue_model::values::folder::Folder;
-use oncue_model::values::name::Name;
 use serde::{Deserialize, Serialize};
 
-use super::{Defined, ScheduleRef, Waker};
-use crate::lifecycle::{CLOCK_TOLERANCE, GRACE, due_for_timer};
-use crate::metrics::Counted;
+use super::due_ticks::LATE;
 use crate::ports::{Index, Key};
-use crate::records::{Record, Saved};
-use crate::run::{Run, is_default};
-use crate::subject::Subject;
-use crate::{Engine, Error, Result};
+use crate::storage::{Record, is_default};
+use crate::timing::{CLOCK_TOLERANCE, GRACE, due_for_timer};
+use crate::{Error, Result};
 
 /// How many of a schedule's unfinished runs it keeps in mind.
 const OPEN_RUNS: usize = 2000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Cursor {
+pub(super) struct Cursor {
     /// The timetable that is being followed. It changes only after its own ticks have been dealt with.
     pub written: Option<Written>,
     pub enabled: bool,
@@ -56,253 +48,239 @@ pub struct Cursor {
 }
 
 impl Record for Cursor {
-    fn index(&self) -> Index {
+    fn index(&self, _: &Key) -> Index {
         Index { due: self.due, ..Index::default() }
     }
 }
 
-impl ScheduleRef {
-    pub(crate) fn key(&self) -> Key {
-        Key::new(partition(&self.project), &*self.name)
-    }
+/// What a cursor takes from its schedule's definition.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Settings<'a> {
+    /// A schedule that follows an operator's rule has none.
+    pub timetable: Option<&'a Timetable>,
+    pub enabled: bool,
+    pub rules: &'a [String],
+    pub generation: Option<&'a String>,
+    pub edition: u64,
 }
 
-fn partition(project: &Name) -> String {
-    format!("schedules/{project}")
+/// The runs that a series of ticks has started, and those that it has found ended.
+#[derive(Debug, Default)]
+pub(super) struct RunChanges {
+    pub started: Vec<RunId>,
+    pub ended: Vec<RunId>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum CursorEvent<'a> {
+    /// The schedule is defined so now.
+    Defined(Settings<'a>),
+    /// The ticks from `first` up to `through` have been dealt with.
+    Ticked {
+        timetable: &'a Timetable,
+        first: Option<Time>,
+        through: Time,
+        paused: bool,
+        runs: &'a RunChanges,
+    },
+    /// Runs have been started outside the timetable.
+    Fired(&'a RunChanges),
+    Succeeded(Time),
+    /// The schedule was woken before its next tick. The clock may have gone back.
+    ClockChecked(Option<&'a Timetable>),
+    Swept,
 }
 
 impl Cursor {
+    /// `None` if the schedule has no ticks of its own, or is disabled.
     pub fn timetable(&self) -> Result<Option<Timetable>> {
-        self.written
-            .clone()
-            .filter(|_| self.enabled)
-            .map(Timetable::new)
-            .transpose()
-            .map_err(Error::Unreadable)
+        let written = self.written.clone().filter(|_| self.enabled);
+        written.map(Timetable::new).transpose().map_err(Error::unreadable)
     }
 
-    /// Sets the next tick and when the sweep looks for it.
-    pub fn plan(&mut self, timetable: Option<&Timetable>, now: Time) {
-        self.next = timetable.and_then(|timetable| timetable.after(self.through));
-        self.due = self.due_time(now);
+    pub fn has_tick_due(&self, now: Time) -> bool {
+        self.next.is_some_and(|next| next <= now)
     }
 
-    pub fn due_time(&self, now: Time) -> Option<Time> {
-        self.next
-            .map(|next| if self.rules.is_empty() { due_for_timer(next, now) } else { next.max(now) + GRACE })
+    pub fn follows(&self, settings: Settings) -> bool {
+        self.written.as_ref() == settings.timetable.map(|timetable| &timetable.written)
+            && self.enabled == settings.enabled
+            && self.rules == settings.rules
+            && self.generation.as_ref() == settings.generation
     }
 
-    /// Goes back to before the clock jumped, if the cursor is in the future. Tells whether it was.
-    pub fn rewind(&mut self, timetable: Option<&Timetable>, now: Time) -> bool {
-        // An `at` has its cursor just before it from the start.
-        let is_ahead =
-            self.through > now + CLOCK_TOLERANCE && matches!(self.written, Some(Written::Cron { .. }));
-        if is_ahead {
-            self.rewound_from = Some(self.through);
-            self.through = self.leapt_from.take().map_or(now, |before| before.min(now));
-            self.plan(timetable, now);
+    /// Whether nobody else has moved the cursor on, or changed its timetable, since its next tick was `first`.
+    pub fn is_still_at(&self, timetable: &Timetable, first: Option<Time>) -> bool {
+        self.written.as_ref() == Some(&timetable.written) && self.enabled && self.next == first
+    }
+
+    /// The cursor after `event`. `None` if that changes nothing. A schedule without a cursor has the default.
+    pub fn apply(&self, event: CursorEvent, now: Time) -> Option<Self> {
+        let mut cursor = self.clone();
+        match event {
+            CursorEvent::Defined(settings) => cursor = self.defined(settings, now)?,
+            CursorEvent::Ticked { timetable, first, through, paused, runs }
+                if self.is_still_at(timetable, first) =>
+            {
+                cursor.note_runs(runs);
+                if through > self.through + LATE {
+                    cursor.leapt_from = Some(self.through);
+                }
+                cursor.through = through;
+                cursor.paused = paused;
+                cursor.plan(Some(timetable), now);
+            }
+            CursorEvent::Ticked { runs, .. } if runs.started.is_empty() => return None,
+            CursorEvent::Ticked { runs, .. } | CursorEvent::Fired(runs) => {
+                cursor.note_runs(runs);
+                if cursor == *self {
+                    return None;
+                }
+            }
+            CursorEvent::Succeeded(at) if self.succeeded < Some(at) => cursor.succeeded = Some(at),
+            // An `at` has its cursor just before it from the start, so only a cron's can be too far ahead.
+            CursorEvent::ClockChecked(timetable)
+                if self.through > now + CLOCK_TOLERANCE
+                    && matches!(self.written, Some(Written::Cron { .. })) =>
+            {
+                cursor.rewound_from = Some(self.through);
+                cursor.through = cursor.leapt_from.take().map_or(now, |before| before.min(now));
+                cursor.plan(timetable, now);
+            }
+            CursorEvent::Swept if self.due.is_some_and(|due| due <= now) => cursor.due = self.due_time(now),
+            CursorEvent::Succeeded(_) | CursorEvent::ClockChecked(_) | CursorEvent::Swept => return None,
         }
-        is_ahead
+        Some(cursor)
     }
 
-    pub fn note_runs(&mut self, ended: &[RunId], started: &[RunId]) {
-        self.open.retain(|id| !ended.contains(id) && !started.contains(id));
-        self.open.extend(started);
-        self.open.drain(..self.open.len().saturating_sub(OPEN_RUNS));
-    }
-
-    /// The cursor for `defined` and these rules. Nothing before `now` has been missed under a new timetable.
-    fn following(before: Option<&Self>, defined: Defined, rules: &[String], now: Time) -> Self {
-        let (timetable, enabled) = (defined.schedule.timetable(), defined.schedule.trigger.enabled);
-        let generation = &defined.schedule.trigger.generation;
-        let is_of_a_deleted_one = |before: &&Self| {
-            generation.is_some() && before.generation.is_some() && before.generation != *generation
-        };
-        let mut cursor = before.filter(|before| !is_of_a_deleted_one(before)).cloned().unwrap_or_default();
-        cursor.generation = generation.clone();
-        cursor.edition = defined.edition;
+    /// Nothing before `now` has been missed under a new timetable.
+    fn defined(&self, settings: Settings, now: Time) -> Option<Self> {
+        let Settings { timetable, enabled, rules, generation, edition } = settings;
+        // A slow process must not take the cursor back to an earlier edition.
+        if generation.is_some() && self.edition > edition {
+            return None;
+        }
+        let is_of_a_deleted_one =
+            generation.zip(self.generation.as_ref()).is_some_and(|(new, old)| new != old);
+        let mut cursor = if is_of_a_deleted_one { Self::default() } else { self.clone() };
         let written = timetable.map(|timetable| timetable.written.clone());
+        let is_new_timetable = written != cursor.written;
         match &written {
             // `at` fires even if it is past, and being enabled again does not repeat it.
-            Some(Written::At(at)) if written != cursor.written => {
-                cursor.through = *at - Duration::from_millis(1)
-            }
+            Some(Written::At(at)) if is_new_timetable => cursor.through = *at - Duration::from_millis(1),
             Some(Written::At(_)) => {}
-            _ if written != cursor.written || !cursor.enabled => {
+            _ if is_new_timetable || !cursor.enabled => {
                 // The cursor of an `at` that has not fired is ahead of the clock.
-                cursor.through =
-                    if cursor.through > now + CLOCK_TOLERANCE { now } else { cursor.through.max(now) };
+                let is_ahead = cursor.through > now + CLOCK_TOLERANCE;
+                cursor.through = if is_ahead { now } else { cursor.through.max(now) };
                 cursor.leapt_from = None;
             }
             _ => {}
         }
-        (cursor.written, cursor.enabled, cursor.rules) = (written, enabled, rules.to_vec());
+        let mut cursor = Self {
+            written,
+            enabled,
+            rules: rules.to_vec(),
+            generation: generation.cloned(),
+            edition,
+            ..cursor
+        };
         cursor.plan(timetable.filter(|_| enabled), now);
-        cursor
+        Some(cursor)
     }
 
-    fn follows(&self, defined: Defined, rules: &[String]) -> bool {
-        let written = defined.schedule.timetable().map(|timetable| &timetable.written);
-        self.written.as_ref() == written
-            && self.enabled == defined.schedule.trigger.enabled
-            && self.rules == rules
-            && self.generation == defined.schedule.trigger.generation
+    /// Sets the next tick, and when the sweep looks for it.
+    fn plan(&mut self, timetable: Option<&Timetable>, now: Time) {
+        self.next = timetable.and_then(|timetable| timetable.after(self.through));
+        self.due = self.due_time(now);
+    }
+
+    fn due_time(&self, now: Time) -> Option<Time> {
+        let next = self.next?;
+        Some(if self.rules.is_empty() { due_for_timer(next, now) } else { next.max(now) + GRACE })
+    }
+
+    fn note_runs(&mut self, runs: &RunChanges) {
+        self.open.retain(|id| !runs.ended.contains(id) && !runs.started.contains(id));
+        self.open.extend(&runs.started);
+        self.open.drain(..self.open.len().saturating_sub(OPEN_RUNS));
     }
 }
 
-impl Engine {
-    /// Sends the delayed message for the next tick, unless a rule will wake for it in time.
-    pub(super) async fn arm(&self, schedule: &ScheduleRef, cursor: &Cursor, timetable: Option<&Timetable>) {
-        let Some(next) = cursor.next else { return };
-        let is_near = next <= self.now() + GRACE;
-        if cursor.rules.is_empty()
-            || next <= self.now()
-            || is_near && timetable.is_some_and(Timetable::needs_timers)
-        {
-            self.announce_at(Subject::Schedule { schedule: schedule.clone(), tick: Some(next) }, next).await;
-        }
+#[cfg(test)]
+mod tests {
+    use oncue_model::values::time::MINUTE;
+
+    use super::*;
+
+    fn minute(number: u32) -> Time {
+        Time::EPOCH + MINUTE * number
     }
 
-    pub(crate) async fn cursors(&self, project: &Name) -> Result<Vec<Saved<Cursor>>> {
-        self.range(&partition(project), "", "", usize::MAX).await
+    fn cron(expression: &str) -> Timetable {
+        Timetable::new(Written::Cron { expression: expression.into(), zone: "UTC".into() }).unwrap()
     }
 
-    /// No schedule of the project fires by itself after this, until the project is next reconciled.
-    pub async fn drop_cursors(&self, project: &Name) -> Result<()> {
-        for cursor in self.cursors(project).await? {
-            self.delete(&cursor.key).await?;
-        }
-        Ok(())
+    fn settings(timetable: &Timetable, enabled: bool) -> Settings<'_> {
+        Settings { timetable: Some(timetable), enabled, rules: &[], generation: None, edition: 0 }
     }
 
-    /// When a run of each of these schedules last completed.
-    pub async fn last_successes(
-        &self,
-        project: &Name,
-        schedules: Vec<&Name>,
-    ) -> Result<BTreeMap<Name, Time>> {
-        let read = |name: &Name| {
-            let schedule = ScheduleRef { project: project.clone(), name: name.clone() };
-            async move {
-                let cursor = self.get::<Cursor>(&schedule.key()).await?;
-                Ok::<_, Error>(cursor.and_then(|cursor| Some((schedule.name, cursor.succeeded?))))
-            }
+    /// `-` for no change, or else the minute of the next tick.
+    fn next_tick(cursor: Option<Cursor>) -> String {
+        let Some(cursor) = cursor else { return "-".into() };
+        assert_eq!(cursor.due.is_some(), cursor.next.is_some(), "the sweep would miss a tick of {cursor:?}");
+        cursor.next.map_or("never".into(), |next| (next.millis() / 60_000).to_string())
+    }
+
+    #[test]
+    fn each_event_in_each_state() {
+        let tens = cron("*/10 * * * *");
+        let hourly = cron("0 * * * *");
+        let once = Timetable::new(Written::At(minute(90))).unwrap();
+        let defined_at =
+            |at, settings| Cursor::default().apply(CursorEvent::Defined(settings), minute(at)).unwrap();
+        let states = [
+            ("absent", Cursor::default()),
+            ("waiting", defined_at(101, settings(&tens, true))),
+            ("due", defined_at(95, settings(&tens, true))),
+            ("disabled", defined_at(5, settings(&tens, false))),
+            ("ahead", defined_at(905, settings(&tens, true))),
+            ("once", defined_at(95, settings(&once, true))),
+            ("edited", Cursor { edition: 9, ..defined_at(95, settings(&tens, true)) }),
+        ];
+        let generation = "g".to_owned();
+        let none = RunChanges::default();
+        let one = RunChanges { started: vec![RunId::from_bits(1)], ended: Vec::new() };
+        let ticked = |runs| CursorEvent::Ticked {
+            timetable: &tens,
+            first: Some(minute(100)),
+            through: minute(105),
+            paused: false,
+            runs,
         };
-        let reads: Vec<_> = schedules.into_iter().map(read).collect();
-        let found: Vec<_> = stream::iter(reads).buffer_unordered(32).try_collect().await?;
-        Ok(found.into_iter().flatten().collect())
-    }
-
-    pub(crate) async fn note_success(&self, run: &Run) -> Result<()> {
-        let (project, ended) =
-            (self.revision(&run.project, &run.revision).await, run.end.as_ref().map(|end| end.at));
-        let project = match project {
-            Err(Error::NotFound(_)) => return Ok(()),
-            project => project?,
-        };
-        let of_a_file = project.schedule_behind(&run.envelope.trigger, &run.envelope.target);
-        let named = || run.envelope.trigger.strip_prefix("scheduler:")?.parse().ok();
-        let Some(name) = &of_a_file.cloned().or_else(named) else {
-            return Ok(());
-        };
-        let note = |cursor: Option<&Cursor>, _| {
-            cursor
-                .filter(|cursor| cursor.succeeded < ended)
-                .map(|cursor| Cursor { succeeded: ended, ..cursor.clone() })
-        };
-        self.upsert(&ScheduleRef { project: run.project.clone(), name: name.clone() }.key(), note).await?;
-        // A metric for each run-time schedule would be billed without bound.
-        if of_a_file.is_some() {
-            self.metrics.count(&run.project, Counted::ScheduleSuccess(name.clone()));
+        let written_at_run_time =
+            Settings { generation: Some(&generation), edition: 8, ..settings(&hourly, true) };
+        // It is minute 105. The columns are the states.
+        #[rustfmt::skip]
+        let table = [
+            (CursorEvent::Defined(settings(&tens, true)),   "110   110   100   110   910   110   100"),
+            (CursorEvent::Defined(settings(&tens, false)),  "never never never never never never never"),
+            (CursorEvent::Defined(settings(&hourly, true)), "120   120   120   120   120   120   120"),
+            (CursorEvent::Defined(settings(&once, true)),   "90    90    90    90    90    90    90"),
+            (CursorEvent::Defined(written_at_run_time),     "120   120   120   120   120   120   -"),
+            (ticked(&none),                                 "-     -     110   -     -     -     110"),
+            (ticked(&one),                                  "never 110   110   never 910   90    110"),
+            (CursorEvent::Fired(&none),                     "-     -     -     -     -     -     -"),
+            (CursorEvent::Fired(&one),                      "never 110   100   never 910   90    100"),
+            (CursorEvent::Succeeded(minute(1)),             "never 110   100   never 910   90    100"),
+            (CursorEvent::ClockChecked(Some(&tens)),        "-     -     -     -     110   -     -"),
+            (CursorEvent::Swept,                            "-     -     100   -     -     90    100"),
+        ];
+        for (event, row) in table {
+            let expected: Vec<_> = row.split_whitespace().collect();
+            let found: Vec<_> =
+                states.iter().map(|(_, cursor)| next_tick(cursor.apply(event, minute(105)))).collect();
+            assert_eq!(found, expected, "{event:?} in {:?}", states.each_ref().map(|(name, _)| name));
         }
-        Ok(())
-    }
-
-    /// Gives each of the revision's schedules a cursor that follows it, and deletes those that no schedule has.
-    pub(crate) async fn reconcile_cursors(
-        &self,
-        project: &Project,
-        rules: &BTreeMap<Name, Vec<String>>,
-    ) -> Result<()> {
-        let mut stored: BTreeMap<_, _> = self
-            .cursors(project.name())
-            .await?
-            .into_iter()
-            .map(|cursor| (cursor.key.sort.clone(), cursor))
-            .collect();
-        let mut changed = Vec::new();
-        for (name, schedule) in &project.schedules {
-            let (defined, rules) = (
-                Defined { project, name, schedule, edition: 0 },
-                rules.get(name).map_or(&[][..], Vec::as_slice),
-            );
-            let cursor = stored.remove(&**name);
-            if !cursor.as_ref().is_some_and(|cursor| cursor.follows(defined, rules)) {
-                changed.push(self.follow(defined, rules, cursor.is_some()));
-            }
-        }
-        stream::iter(changed).buffer_unordered(16).try_collect::<()>().await?;
-        for (name, cursor) in stored.iter().filter(|(_, cursor)| cursor.generation.is_none()) {
-            if project.require_readable(Folder::Schedules, name).is_err() {
-                continue;
-            }
-            // It may have just been moved out of a revision of format 1.
-            let written = self.run_time_definition(project, Folder::Schedules, name).await?;
-            match Defined::find(project, name, written.as_deref()) {
-                Ok(defined) => {
-                    self.follow_run_time_schedule(
-                        project.name(),
-                        defined.name,
-                        Some(defined),
-                        defined.edition,
-                    )
-                    .await?
-                }
-                Err(_) => self.delete_cursor(cursor.clone(), |cursor| cursor.generation.is_none()).await?,
-            }
-        }
-        Ok(())
-    }
-
-    /// Such a schedule has no rule: there is room for only a few hundred. Without `defined`, it has been deleted in `edition`.
-    pub(crate) async fn follow_run_time_schedule(
-        &self,
-        project: &Name,
-        name: &Name,
-        defined: Option<Defined<'_>>,
-        edition: u64,
-    ) -> Result<()> {
-        let schedule = ScheduleRef { project: project.clone(), name: name.clone() };
-        self.bind_run_time_schedule(&schedule, defined.map(|defined| defined.schedule)).await?;
-        match (defined, self.get::<Cursor>(&schedule.key()).await?) {
-            (Some(defined), cursor) => self.follow(defined, &[], cursor.is_some()).await,
-            (None, Some(cursor)) => self.delete_cursor(cursor, |cursor| cursor.edition <= edition).await,
-            (None, None) => Ok(()),
-        }
-    }
-
-    async fn delete_cursor(&self, cursor: Saved<Cursor>, is_meant: impl Fn(&Cursor) -> bool) -> Result<()> {
-        let mut found = Some(cursor);
-        while let Some(cursor) = found.filter(|cursor| is_meant(cursor)) {
-            found = if self.delete_unchanged(&cursor).await? { None } else { self.get(&cursor.key).await? };
-        }
-        Ok(())
-    }
-
-    async fn follow(&self, defined: Defined<'_>, rules: &[String], exists: bool) -> Result<()> {
-        let (schedule, switched) = (defined.reference(), self.now());
-        if exists {
-            self.tick_in(defined.project, &schedule, Waker::Edit).await?;
-        }
-        let is_outdated = |before: &Cursor| {
-            defined.schedule.trigger.generation.is_some() && before.edition > defined.edition
-        };
-        let follow = |before: Option<&Cursor>, _| {
-            (!before.is_some_and(is_outdated)).then(|| Cursor::following(before, defined, rules, switched))
-        };
-        if let Some(cursor) = self.upsert(&schedule.key(), follow).await? {
-            self.arm(&schedule, &cursor, defined.schedule.timetable()).await;
-        }
-        Ok(())
     }
 }

@@ -1,165 +1,127 @@
 //! Starting one run of a schedule, under its overlap policy.
 
 use oncue_model::definitions::schedule::Overlap;
-use oncue_model::timetable::Written;
-use oncue_model::values::envelope::{RunId, Source};
+use oncue_model::values::envelope::RunId;
 use oncue_model::values::outcome::SkipReason;
-use oncue_model::{Json, Time};
 
-use super::Defined;
-use super::cursor::Cursor;
-use crate::dispatch::Dispatched;
-use crate::records::Saved;
-use crate::run::Run;
-use crate::start::{Claim, Start};
-use crate::subject::RunRef;
-use crate::{Engine, Result};
-
-/// How a tick meets the schedule's other runs.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Turn {
-    Usual,
-    /// As usual, but it is not in the way of the ticks that are due along with it.
-    CaughtUp,
-    /// Behind the others, whatever `overlap` says.
-    InOrder,
-    Skipped(SkipReason, String),
-}
+use super::cursor::{CursorEvent, RunChanges};
+use super::due_ticks::Treatment;
+use super::{DefinedSchedule, Schedules};
+use crate::Result;
+use crate::dispatch::{Dispatched, Skip, Start};
+use crate::run::{Event, Run, RunRef};
+use crate::storage::Saved;
 
 /// The schedule's runs, over a series of ticks.
-pub struct Firing {
+pub(super) struct Firing {
     /// Those that may be in the way, oldest first.
     open: Vec<RunId>,
-    pub started: Vec<RunId>,
-    pub ended: Vec<RunId>,
-    pub paused: bool,
+    pub runs: RunChanges,
 }
 
 impl Firing {
     pub fn after(open: &[RunId]) -> Self {
-        Self { open: open.to_vec(), started: Vec::new(), ended: Vec::new(), paused: false }
+        Self { open: open.to_vec(), runs: RunChanges::default() }
     }
 }
 
-impl Defined<'_> {
-    /// A start for the time `at`, without an idempotency key.
-    pub fn start(&self, at: Time, payload: Json) -> Start {
-        let scope = |variable: &str| self.project.trigger_variable(variable, &payload, Some(at));
-        let mut start = Start::by(
-            &self.schedule.trigger,
-            self.schedule.trigger_name(self.name),
-            Source::Cron,
-            payload.clone(),
-            &scope,
-        );
-        start.origin.scheduled_at = Some(at);
-        start
-    }
-
-    pub(super) fn tick(&self, at: Time) -> Start {
-        let mut start = self.start(at, self.schedule.payload.clone());
-        // An `at` that is deleted and created again is meant to fire again.
-        let is_once =
-            self.schedule.timetable().is_some_and(|timetable| matches!(timetable.written, Written::At(_)));
-        let generation =
-            self.schedule.trigger.generation.as_ref().filter(|generation| is_once && !generation.is_empty());
-        let generation = generation.map(|generation| format!("#{generation}")).unwrap_or_default();
-        start.keys.idempotency = Some(format!("{}@{at}{generation}", start.trigger));
-        Start { claim: Claim::Tick, ..start }
-    }
-}
-
-impl Engine {
+impl Schedules {
     /// Starts a run by hand, outside the timetable.
-    pub async fn fire_now(&self, defined: Defined<'_>, start: Start) -> Result<Dispatched> {
-        self.fire_apart(defined, start, Turn::Usual).await
+    pub async fn fire_now(&self, defined: &DefinedSchedule<'_>, start: Start) -> Result<Dispatched> {
+        self.fire_outside_timetable(defined, start, Treatment::Usual).await
     }
 
-    pub(super) async fn fire_apart(
+    pub(super) async fn fire_outside_timetable(
         &self,
-        defined: Defined<'_>,
+        defined: &DefinedSchedule<'_>,
         start: Start,
-        turn: Turn,
+        treatment: Treatment,
     ) -> Result<Dispatched> {
-        let cursor = self.get::<Cursor>(&defined.reference().key()).await?;
+        let schedule = defined.reference();
+        let cursor = self.cursor(&schedule).await?;
         let mut firing = Firing::after(cursor.as_ref().map_or(&[], |cursor| &cursor.open));
-        let dispatched = self.fire(defined, start, turn, &mut firing).await?;
-        let note = |cursor: Option<&Cursor>, _| {
-            let mut noted = cursor?.clone();
-            noted.note_runs(&firing.ended, &firing.started);
-            Some(noted).filter(|noted| Some(noted) != cursor)
-        };
-        self.upsert(&defined.reference().key(), note).await?;
+        let dispatched = self.fire(defined, start, treatment, &mut firing).await?;
+        self.apply_to(&schedule, CursorEvent::Fired(&firing.runs)).await?;
         Ok(dispatched)
     }
 
     pub(super) async fn fire(
         &self,
-        defined: Defined<'_>,
+        defined: &DefinedSchedule<'_>,
         mut start: Start,
-        turn: Turn,
+        treatment: Treatment,
         firing: &mut Firing,
     ) -> Result<Dispatched> {
         let overlap = defined.schedule.overlap;
-        if overlap != Overlap::Allow || turn == Turn::InOrder {
-            start.keys.concurrency.get_or_insert_with(|| start.trigger.clone());
+        if overlap != Overlap::Allow || treatment == Treatment::InOrder {
+            start.keys.concurrency.get_or_insert_with(|| start.trigger.to_string());
         }
-        let tolerated = match (&turn, overlap) {
-            (Turn::Skipped(..) | Turn::InOrder, _) | (_, Overlap::Allow | Overlap::CancelPrevious) => None,
-            (_, Overlap::Skip) => Some(0),
-            (_, Overlap::QueueOne) => Some(1),
+        let skip = match &treatment {
+            Treatment::Skipped(skip) => Some(skip.clone()),
+            Treatment::InOrder => None,
+            Treatment::Usual | Treatment::CaughtUp => self.skip_for_overlap(defined, firing).await?,
         };
-        if let Turn::Skipped(reason, why) = &turn {
-            start.skip = Some((*reason, why.clone()));
-        } else if let Some(tolerated) = tolerated
-            && let Some(run) = self.unfinished(defined, firing, tolerated + 1).await?.get(tolerated)
-        {
-            start.skip = Some((
-                SkipReason::Overlap,
-                format!("run {} has not ended, and `overlap` is {overlap}", run.id()),
-            ));
+        start.skip = skip.or(start.skip);
+        // Runs that fill a hole are neither cancelled by live ticks nor make them skip.
+        let is_tracked = start.skip.is_none() && overlap != Overlap::Allow && treatment != Treatment::InOrder;
+        let scheduled_at = start.origin.scheduled_at;
+        let dispatched = self.dispatcher.dispatch(defined.project, start).await?;
+        if !is_tracked {
+            return Ok(dispatched);
         }
-        let (runs, at) = (start.skip.is_none(), start.origin.scheduled_at);
-        // It stands in line behind those that it cancels, and so starts once they have stopped.
-        let dispatched = self.dispatch(defined.project, start).await?;
-        if runs && overlap == Overlap::CancelPrevious && turn != Turn::InOrder {
+        // The new run is in the key queue behind those that it cancels, and so starts once they have stopped.
+        if overlap == Overlap::CancelPrevious {
             for mut run in self.unfinished(defined, firing, usize::MAX).await? {
                 // A double of an earlier tick must not cancel a later one.
-                let is_previous = run.id() != dispatched.run_id
-                    && !(dispatched.deduplicated && run.origin.scheduled_at > at);
-                if is_previous {
-                    self.stop(&mut run).await?;
+                let is_later = dispatched.deduplicated && run.origin.scheduled_at > scheduled_at;
+                if run.id() != dispatched.run_id && !is_later {
+                    self.runs.apply(&mut run, Event::Cancelled).await?;
                 }
             }
         }
-        // Runs that fill a hole are neither cancelled by live ticks nor make them skip.
-        if runs && overlap != Overlap::Allow && turn != Turn::InOrder {
-            firing.started.push(dispatched.run_id);
-            firing.open.extend(
-                (turn != Turn::CaughtUp || overlap == Overlap::CancelPrevious).then_some(dispatched.run_id),
-            );
+        firing.runs.started.push(dispatched.run_id);
+        if treatment != Treatment::CaughtUp || overlap == Overlap::CancelPrevious {
+            firing.open.push(dispatched.run_id);
         }
         Ok(dispatched)
+    }
+
+    async fn skip_for_overlap(
+        &self,
+        defined: &DefinedSchedule<'_>,
+        firing: &mut Firing,
+    ) -> Result<Option<Skip>> {
+        let overlap = defined.schedule.overlap;
+        let tolerated = match overlap {
+            Overlap::Allow | Overlap::CancelPrevious => return Ok(None),
+            Overlap::Skip => 0,
+            Overlap::QueueOne => 1,
+        };
+        let unfinished = self.unfinished(defined, firing, tolerated + 1).await?;
+        Ok(unfinished.get(tolerated).map(|run| Skip {
+            reason: SkipReason::Overlap,
+            why: format!("run {} has not ended, and `overlap` is {overlap}", run.id()),
+        }))
     }
 
     /// Up to `enough` of the schedule's unfinished runs, newest first.
     async fn unfinished(
         &self,
-        defined: Defined<'_>,
+        defined: &DefinedSchedule<'_>,
         firing: &mut Firing,
         enough: usize,
     ) -> Result<Vec<Saved<Run>>> {
         let mut found = Vec::new();
         for id in firing.open.clone().into_iter().rev() {
-            match self.find_run(&RunRef { project: defined.project.name().clone(), id }).await? {
-                Some(run) if !run.status.has_ended() => found.push(run),
-                _ => firing.ended.push(id),
+            match self.runs.find(&RunRef { project: defined.project.name().clone(), id }).await? {
+                Some(run) if !run.has_ended() => found.push(run),
+                _ => firing.runs.ended.push(id),
             }
             if found.len() == enough {
                 break;
             }
         }
-        firing.open.retain(|id| !firing.ended.contains(id));
+        firing.open.retain(|id| !firing.runs.ended.contains(id));
         Ok(found)
     }
 }

@@ -1,57 +1,37 @@
 //! Schedules. A rule, a delayed message and the sweep are only wake-up calls: whoever is woken works
-//! out from the schedule's cursor which ticks are due, and a tick's key makes it run once.
+//! out from the schedule's cursor which ticks are due, and a tick's idempotency key makes it run once.
 
 mod backfill;
+mod bindings;
 mod cursor;
+mod defined;
+mod due_ticks;
 mod fire;
-mod own_rules;
+mod follow;
 pub mod rules;
 mod tick;
 
-pub use backfill::Backfilled;
-use oncue_model::definitions::schedule::Schedule;
-use oncue_model::project::Project;
-use oncue_model::values::name::Name;
-use serde::{Deserialize, Serialize};
-pub use tick::Waker;
+use std::sync::Arc;
 
-use crate::definitions::RunTimeDefinition;
-use crate::{Error, Result};
+pub use self::backfill::Backfilled;
+pub use self::defined::DefinedSchedule;
+pub use self::rules::ScheduleRules;
+pub use self::tick::Waker;
+use crate::dispatch::Dispatcher;
+use crate::messages::Outbox;
+use crate::metrics::Metrics;
+use crate::project::{Definitions, Projects};
+use crate::run::Runs;
+pub use crate::storage::ScheduleRef;
+use crate::storage::Storage;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ScheduleRef {
-    pub project: Name,
-    pub name: Name,
-}
-
-/// A schedule in one revision of its project.
-#[derive(Clone, Copy)]
-pub struct Defined<'a> {
-    pub project: &'a Project,
-    pub name: &'a Name,
-    pub schedule: &'a Schedule,
-    /// Of a definition that was written at run time.
-    edition: u64,
-}
-
-impl<'a> Defined<'a> {
-    /// `written` is what [`Engine::run_time_definition`](crate::Engine::run_time_definition) gives for the name.
-    pub fn find(project: &'a Project, name: &str, written: Option<&'a RunTimeDefinition>) -> Result<Self> {
-        let found = match written {
-            Some(RunTimeDefinition { name, definition, edition }) => {
-                definition.schedule().map(|schedule| Self { project, name, schedule, edition: *edition })
-            }
-            None => project.schedules.get_key_value(name).map(|(name, schedule)| Self {
-                project,
-                name,
-                schedule,
-                edition: 0,
-            }),
-        };
-        found.ok_or_else(|| Error::NotFound(format!("there is no schedule `{name}`")))
-    }
-
-    fn reference(&self) -> ScheduleRef {
-        ScheduleRef { project: self.project.name().clone(), name: self.name.clone() }
-    }
+pub struct Schedules {
+    pub(crate) storage: Arc<Storage>,
+    pub(crate) outbox: Arc<Outbox>,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) runs: Arc<Runs>,
+    pub(crate) projects: Arc<Projects>,
+    pub(crate) definitions: Arc<Definitions>,
+    pub(crate) dispatcher: Arc<Dispatcher>,
+    pub(crate) rules: Arc<ScheduleRules>,
 }

@@ -1,6 +1,7 @@
 //! The rules that wake a project's schedules: which there should be, and making it so.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use oncue_model::project::Project;
@@ -8,9 +9,9 @@ use oncue_model::values::name::Name;
 use oncue_model::{Json, Time};
 
 use super::ScheduleRef;
-use crate::ports::{Rule, Rules};
-use crate::subject::Subject;
-use crate::{Engine, Result};
+use crate::Result;
+use crate::messages::Subject;
+use crate::ports::{Clock, Rule, Rules};
 
 const AT_ONCE: usize = 8;
 
@@ -46,22 +47,32 @@ pub struct Plan {
     pub past_quota: Vec<Name>,
 }
 
-impl Engine {
+pub struct ScheduleRules {
+    /// A host that keeps time itself has none.
+    pub(crate) port: Option<Arc<dyn Rules>>,
+    pub(crate) clock: Arc<dyn Clock>,
+}
+
+impl ScheduleRules {
+    /// `None` if there is no such rule.
+    pub async fn is_enabled(&self, rule: &str) -> Result<Option<bool>> {
+        let Some(rules) = &self.port else { return Ok(None) };
+        rules.is_enabled(rule).await
+    }
+
     /// Without a project, every rule of `name` is to go.
-    pub async fn plan_rules(&self, name: &Name, project: Option<&Project>) -> Result<Plan> {
-        let Some(rules) = &self.ports.rules else { return Ok(Plan::default()) };
-        let (mut plan, mut owned) = (Plan::default(), BTreeMap::<Name, Vec<Rule>>::new());
-        rules
-            .owned(name)
-            .await?
-            .into_iter()
-            .for_each(|rule| owned.entry(rule.schedule.clone()).or_default().push(rule));
-        let wanted: Vec<_> = project.into_iter().flat_map(|project| wakeups(project, self.now())).collect();
-        plan.delete.extend(
-            owned
-                .extract_if(.., |schedule, _| wanted.iter().all(|wanted| wanted.schedule != schedule))
-                .flat_map(|(_, rules)| rules),
-        );
+    pub async fn plan(&self, name: &Name, project: Option<&Project>) -> Result<Plan> {
+        let Some(rules) = &self.port else { return Ok(Plan::default()) };
+        let mut plan = Plan::default();
+        let mut owned = BTreeMap::<Name, Vec<Rule>>::new();
+        for rule in rules.owned(name).await? {
+            owned.entry(rule.schedule.clone()).or_default().push(rule);
+        }
+        let wanted: Vec<_> =
+            project.into_iter().flat_map(|project| wakeups(project, self.clock.now())).collect();
+        let orphaned =
+            owned.extract_if(.., |schedule, _| wanted.iter().all(|wanted| wanted.schedule != schedule));
+        plan.delete.extend(orphaned.flat_map(|(_, rules)| rules));
         let mut room = rules.room().await? + plan.delete.len();
         for Wakeups { schedule, expressions, subject } in wanted {
             let mut existing = owned.remove(schedule).unwrap_or_default();
@@ -94,24 +105,24 @@ impl Engine {
 
     /// Carries out the plan, and gives the names of each schedule's rules. Each step stands alone,
     /// so an interrupted run is finished by the next.
-    pub(crate) async fn reconcile_rules(
+    pub(crate) async fn reconcile(
         &self,
         name: &Name,
         project: Option<&Project>,
     ) -> Result<BTreeMap<Name, Vec<String>>> {
-        let (Some(rules), plan) = (self.ports.rules.as_deref(), self.plan_rules(name, project).await?) else {
-            return Ok(BTreeMap::new());
-        };
+        let Some(rules) = self.port.as_deref() else { return Ok(BTreeMap::new()) };
+        let plan = self.plan(name, project).await?;
         let updated = put_all(rules, name, plan.update).await?;
         let deletions: Vec<_> = plan.delete.iter().map(|rule| rules.delete(&rule.name)).collect();
         stream::iter(deletions).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
         let created = put_all(rules, name, plan.create).await?;
         let mut names = BTreeMap::<_, Vec<_>>::new();
-        [plan.keep, updated, created]
-            .into_iter()
-            .flatten()
-            .for_each(|rule| names.entry(rule.schedule).or_default().push(rule.name));
-        names.values_mut().for_each(|names| names.sort());
+        for rule in [plan.keep, updated, created].into_iter().flatten() {
+            names.entry(rule.schedule).or_default().push(rule.name);
+        }
+        for names in names.values_mut() {
+            names.sort();
+        }
         Ok(names)
     }
 }

@@ -10,6 +10,7 @@ use crate::values::trigger_id::TriggerId;
 /// The name under which `/webhooks/github` records what it refuses before any trigger is asked.
 pub const GITHUB_ENDPOINT: &str = "webhooks:github";
 
+#[derive(Clone)]
 pub struct Endpoint<'a> {
     /// Unique in the project: an event's name, or a recipe's name and its trigger.
     pub name: String,
