@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Barrier};
 
-use oncue_engine::worker::Shift;
+use oncue_engine::Deadline;
 use reqwest::Method;
 use serde_json::json;
 
@@ -185,11 +185,11 @@ async fn a_model_is_told_of_arguments_that_are_not_json() {
     );
 }
 
-/// Every seventh call to the model ends the shift, as the end of a function's time does.
+/// Every seventh call to the model ends the deadline, as the end of a function's time does.
 #[tokio::test]
 async fn a_step_costs_the_same_however_late_and_a_shift_may_end_at_any() {
     let (world, written) = (World::new(0, &[]), Arc::new(parking_lot::Mutex::new(Vec::new())));
-    let current = Arc::new(parking_lot::Mutex::new(Arc::new(Shift::default())));
+    let current = Arc::new(parking_lot::Mutex::new(Arc::new(Deadline::default())));
     let (shared, noted, ending) = (world.shared.clone(), written.clone(), current.clone());
     let mock = Mock::start(move |asked| {
         let items: usize = shared.store.items.lock().values().map(|item| item.data.len()).sum();
@@ -205,11 +205,15 @@ async fn a_step_costs_the_same_however_late_and_a_shift_may_end_at_any() {
     world.shared.plan.lock().online = true;
     let (worker, mut shifts) = (world.worker(world.publish().await), 0);
     let id = world.start("/agents/a/runs", &json!({})).await;
-    while !world.run(&id).status.has_ended() {
-        let shift = Arc::new(Shift::default());
-        *current.lock() = shift.clone();
+    while !world.run(&id).has_ended() {
+        let deadline = Arc::new(Deadline::default());
+        *current.lock() = deadline.clone();
         worker
-            .handle(&world.shared.queue.receive(oncue_engine::lanes::Places::new(1)).await.body, &shift)
+            .handle(
+                &world.shared.queue.receive(oncue_engine::ports::Capacity::new(1)).await.body,
+                &deadline,
+                None,
+            )
             .await
             .unwrap();
         shifts += 1;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use oncue_aws::lambda::{Batch, work_batch};
-use oncue_engine::worker::Shift;
+use oncue_engine::Deadline;
 use serde_json::{Value, json};
 
 use crate::sim::World;
@@ -46,7 +46,7 @@ async fn only_the_failed_message_of_a_batch_comes_back() {
         record
     };
     let batch = serde_json::from_value(json!({"Records": (0..10).map(record).collect::<Vec<_>>()})).unwrap();
-    let reply = work_batch(&world.worker(world.publish().await), batch, 4, &Shift::default()).await;
+    let reply = work_batch(&world.worker(world.publish().await), batch, 4, &Deadline::default(), None).await;
     assert_eq!(json!(reply), json!({"batchItemFailures": [{"itemIdentifier": "7"}]}));
 }
 
@@ -70,7 +70,7 @@ mod with_samples {
                 "apigw" => assert_eq!(status_of(oncue_web::api(engine.clone()), &event).await, 404, "{name}"),
                 "eventbridge" => {
                     let event = Json::parse(event.as_bytes()).unwrap();
-                    let reply = wake(&engine, &event, &Shift::default()).await.unwrap();
+                    let reply = wake(&engine, &event, &Deadline::default()).await.unwrap();
                     assert_eq!(reply.read::<Value>().unwrap(), json!({"schedules": 0}), "{name}");
                 }
                 "sqs" => assert!(serde_json::from_str::<Batch>(&event).is_ok(), "{name}"),

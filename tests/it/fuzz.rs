@@ -8,7 +8,7 @@ use std::time::Duration;
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use fastrand::Rng;
 use http::HeaderValue;
-use oncue_engine::log::Cursor;
+use oncue_engine::run::LogCursor;
 use oncue_model::definitions::auth::{Auth, Provider};
 use oncue_model::expression::Expression;
 use oncue_model::expression::template::Template;
@@ -211,8 +211,8 @@ fn a_duration_never_leads_back_in_time() {
 #[test]
 fn a_log_cursor_reads_back_as_it_is_shown() {
     fuzz(&["0", "12-3"], 5000, |text| {
-        let cursor = text.parse::<Cursor>();
-        cursor.map(|cursor| assert_eq!(cursor.to_string().parse::<Cursor>(), Ok(cursor))).is_ok()
+        let cursor = text.parse::<LogCursor>();
+        cursor.map(|cursor| assert_eq!(cursor.to_string().parse::<LogCursor>(), Ok(cursor))).is_ok()
     });
 }
 

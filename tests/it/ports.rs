@@ -191,7 +191,7 @@ async fn check_blobs(blobs: &dyn Blobs) {
 async fn queue_conforms(host: Host) {
     async fn check(queue: &dyn Queue, receive: impl AsyncFn() -> String) {
         let (began, delay) = (Instant::now(), Duration::from_millis(1200));
-        let lane = Some(oncue_engine::lanes::Lane { project: 1, trigger: 2 });
+        let lane = Some(oncue_engine::ports::Lane { project: 1, trigger: 2 });
         queue.send(Message { body: "later".into(), lane, is_wake_up: true }, delay).await.unwrap();
         queue
             .send(Message { body: "now é".into(), lane: None, is_wake_up: false }, Duration::ZERO)
@@ -204,8 +204,10 @@ async fn queue_conforms(host: Host) {
     }
     if host == Host::Local {
         let queue = oncue_local::MemoryQueue::default();
-        return check(&queue, async || queue.receive(oncue_engine::lanes::Places::new(1)).await.body.clone())
-            .await;
+        return check(&queue, async || {
+            queue.receive(oncue_engine::ports::Capacity::new(1)).await.body.clone()
+        })
+        .await;
     }
     let (config, url) = (aws().await, emulator("QUEUE_URL"));
     let request = aws_sdk_sqs::Client::new(&config).receive_message().queue_url(&url).visibility_timeout(600);

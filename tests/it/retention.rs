@@ -3,10 +3,10 @@
 mod slow {
     use std::sync::Arc;
 
+    use oncue_engine::Deadline;
+    use oncue_engine::dispatch::Start;
     use oncue_engine::ports::{Clock, Ports, System};
-    use oncue_engine::start::Start;
-    use oncue_engine::subject::RunRef;
-    use oncue_engine::worker::Shift;
+    use oncue_engine::run::RunRef;
     use oncue_engine::{Engine, Tuning};
     use oncue_local::{EmbeddedStore, EnvSecrets, FileBlobs, MemoryQueue};
     use oncue_model::project::Project;
@@ -38,23 +38,26 @@ mod slow {
             clock: clock.clone(),
             entropy: Arc::new(System),
         };
-        let engine =
-            Engine::new(ports, Tuning { revision_ttl: DAY, secret_ttl: DAY, documents: true, patience: DAY });
+        let engine = Engine::new(
+            ports,
+            Tuning { revision_ttl: DAY, secret_ttl: DAY, documents: true, retry_budget: DAY },
+        );
         let mut bundle = Bundle::default();
         for (path, text) in
             [("oncue.yaml", "retentionDays: 7"), ("events/a.yaml", "auth: none\nscript: a.js"), ("a.js", "")]
         {
             bundle.add("", path.parse().unwrap(), text.into());
         }
-        let project = engine.publish(&Project::compile(bundle.id(), bundle).0).await.unwrap();
-        let action = &project.trigger("event:a", "").unwrap().action.action;
+        let project = engine.publisher.publish(&Project::compile(bundle.id(), bundle).0).await.unwrap();
+        let action = &project.events["a"].trigger.as_ref().unwrap().action.action;
         let payload =
             Json::of(&std::iter::repeat_with(fastrand::alphanumeric).take(30_000).collect::<String>());
 
         let mut sizes = Vec::new();
         for day in 0..120 {
             for n in 0..250 {
-                let mut start = Start::new(action.clone(), "event:a", Source::Webhook, payload.clone());
+                let mut start =
+                    Start::new(action.clone(), "event:a".parse().unwrap(), Source::Webhook, payload.clone());
                 start.keys.idempotency = Some(format!("{day}/{n}"));
                 start.attachments.extend((n == 0).then(|| Attachment {
                     media_type: MediaType::bytes(),
@@ -63,12 +66,12 @@ mod slow {
                 }));
                 let run = RunRef {
                     project: project.name().clone(),
-                    id: engine.dispatch(&project, start).await.unwrap().run_id,
+                    id: engine.dispatcher.dispatch(&project, start).await.unwrap().run_id,
                 };
-                engine.stop_if_there(&run).await.unwrap();
+                engine.runs.cancel_if_unfinished(&run).await.unwrap();
             }
             *clock.0.lock() = engine.now() + DAY;
-            engine.sweep(&Shift::default()).await.unwrap();
+            engine.sweeper.sweep(&Deadline::default()).await.unwrap();
             store.expire(engine.now()).await.unwrap();
             let files = walkdir::WalkDir::new(folder.path())
                 .into_iter()

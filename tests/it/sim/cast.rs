@@ -53,7 +53,7 @@ const KEYED: &str = "auth: none\nidempotencyKey: ${payload.id}\nconcurrencyKey: 
 /// The runs of `trigger`, once all runs have ended.
 pub async fn ended(world: &World, trigger: &str) -> Vec<Run> {
     world.finish(12 * HOUR).await;
-    world.runs().into_iter().filter(|run| run.envelope.trigger == trigger).collect()
+    world.runs().into_iter().filter(|run| run.envelope.trigger.to_string() == trigger).collect()
 }
 
 /// Only a crash or a retry has a run's work begun again.
@@ -65,7 +65,7 @@ fn assert_executed_at_most(world: &World, run: &Run, usually: usize) {
         .iter()
         .filter(|execution| execution.run == run.id().to_string())
         .count();
-    assert!(count < usually + run.attempt.max(1) as usize, "a recorded step was repeated: {run:?}");
+    assert!(count < usually + run.attempt().max(1) as usize, "a recorded step was repeated: {run:?}");
 }
 
 /// Two senders share a key, redeliver and cancel.
@@ -88,7 +88,7 @@ async fn keyed(world: &World) {
     runs.iter().for_each(|run| assert_executed_at_most(world, run, 1));
     let executions = world.scripts.executions.lock();
     for ids in senders {
-        let began = ids.iter().filter(|id| world.run(id).status == Status::Completed);
+        let began = ids.iter().filter(|id| world.run(id).status() == Status::Completed);
         assert!(
             began.map(|id| executions.iter().position(|execution| execution.run == *id)).is_sorted(),
             "a key's order was broken"
@@ -116,13 +116,13 @@ async fn files(world: &World) {
     for run in ended(world, "event:files").await {
         let lines: Vec<_> =
             world.events(&run).await.into_iter().filter(|event| event["type"] == "LOG").collect();
-        assert!(run.status != Status::Completed || lines.len() >= 30);
+        assert!(run.status() != Status::Completed || lines.len() >= 30);
         assert_eq!(
             lines.iter().map(|line| line["payload"].to_string()).collect::<BTreeSet<_>>().len(),
             lines.len()
         );
         assert!(
-            run.status != Status::Completed
+            run.status() != Status::Completed
                 || world.view(&run.id().to_string()).await["output"]["payload"]["lines"] == 30
         );
     }
@@ -141,7 +141,7 @@ async fn flow(world: &World) {
     })
     .await;
     let runs = ended(world, "event:flow").await;
-    let mut starts: Vec<_> = runs.iter().filter_map(|run| run.started_at).collect();
+    let mut starts: Vec<_> = runs.iter().filter_map(|run| run.started_at()).collect();
     starts.sort();
     assert_eq!((runs.len(), starts.len()), (5, 3), "the rate limit was not kept: {runs:#?}");
     // A start is recorded when its write lands, which a frozen call puts off.
@@ -160,7 +160,7 @@ async fn schedule(world: &World) {
     let ticks: Vec<_> = ended(world, "scheduler:s")
         .await
         .iter()
-        .filter(|run| run.started_at.is_some())
+        .filter(|run| run.started_at().is_some())
         .map(|run| run.origin.scheduled_at)
         .collect();
     assert_eq!(
@@ -205,7 +205,7 @@ async fn workflow(world: &World) {
     tokio::join!(biased; pay, world.approve(&id));
     world.finish(12 * HOUR).await;
     let (run, passed) = (world.run(&id), world.states_passed(&id).await);
-    assert_eq!(passed, STATES[..if run.status == Status::Completed { STATES.len() } else { passed.len() }]);
+    assert_eq!(passed, STATES[..if run.status() == Status::Completed { STATES.len() } else { passed.len() }]);
     assert_executed_at_most(world, &run, 2);
     assert!(
         world.runs().iter().filter(|child| child.origin.parent == Some(run.id())).count() <= 2,
@@ -225,15 +225,15 @@ async fn agent(world: &World) {
     let id = world.start("/agents/a/runs", &json!({"idempotencyKey": "k", "thread": "t"})).await;
     world.approve(&id).await;
     let (errands, run) = (ended(world, "tool:workflow_start").await.len(), &world.run(&id));
-    let messages = world.insist(|engine| async move { engine.conversation(run).await }).await;
+    let messages = world.conversation(run).await;
     let said = messages.iter().filter(|message| matches!(message, Message::Assistant { .. })).count();
     assert!(
-        errands <= 1 && (run.status != Status::Completed || (errands, said) == (1, AGENT_CALLS.len() + 1)),
+        errands <= 1 && (run.status() != Status::Completed || (errands, said) == (1, AGENT_CALLS.len() + 1)),
         "{messages:?}"
     );
     let calls = world.scripts.model_calls.lock();
     assert!(
-        calls.is_sorted() && calls.len() < said + 1 + run.attempt as usize,
+        calls.is_sorted() && calls.len() < said + 1 + run.attempt() as usize,
         "a recorded call was repeated"
     );
 }

@@ -51,7 +51,7 @@ fn schedules_go_on_after_the_clock_was_a_day_ahead() {
             be_a_day_ahead_for_two_seconds(&world, async {}).await;
             let back = world.shared.now();
             sleep(2 * DAY).await;
-            let ran = world.runs().into_iter().filter(|run| run.status == Status::Completed);
+            let ran = world.runs().into_iter().filter(|run| run.status() == Status::Completed);
             let mut ticks: Vec<_> = ran.filter_map(|run| run.origin.scheduled_at).collect();
             ticks.sort();
             assert!(ticks[0] <= back + 10 * MINUTE && ticks.len() == 288, "{host:?}: {} ticks", ticks.len());
@@ -78,7 +78,7 @@ fn flow_control_goes_on_after_the_clock_was_a_day_ahead() {
             for _ in 0..3 {
                 let id = world.start("/events/a", &json!({})).await;
                 sleep(Duration::from_secs(15)).await;
-                assert_eq!(world.run(&id).status, Status::Completed, "{rule}");
+                assert_eq!(world.run(&id).status(), Status::Completed, "{rule}");
             }
         });
     }

@@ -25,11 +25,11 @@ pub async fn payments(world: &World) {
     let [run] = &ended(world, "event:pay").await[..] else { panic!("a delivery has not exactly one run") };
     let calls = ["reserve", "charge", "flaky"].map(|step| world.calls(&format!("/pay/{step}")));
     assert!(
-        calls.iter().sum::<usize>() < 3 + run.attempt as usize,
+        calls.iter().sum::<usize>() < 3 + run.attempt() as usize,
         "a finished call was repeated: {calls:?} {run:?}"
     );
     assert!(
-        run.status != Status::Completed || calls[0] >= 1 && calls[1] >= 1 && calls[2] >= 2,
+        run.status() != Status::Completed || calls[0] >= 1 && calls[1] >= 1 && calls[2] >= 2,
         "a call was left out: {calls:?}"
     );
 }
@@ -66,7 +66,7 @@ pub async fn at_most_once(world: &World) {
         let run = ended(world, &format!("event:{event}")).await.remove(0);
         for calls in paths.iter().map(|path| world.calls(&format!("/once/{path}"))) {
             assert!(
-                calls == 1 || calls == 0 && run.status != Status::Completed,
+                calls == 1 || calls == 0 && run.status() != Status::Completed,
                 "{calls} calls under onCrash: fail: {run:?}"
             );
         }

@@ -25,10 +25,10 @@ fn a_trigger_whose_runs_hang_leaves_a_worker_for_the_others_and_loses_nothing() 
         }
         let quiet = world.start("/events/quiet", &json!({})).await;
         sleep(Duration::from_secs(2)).await;
-        assert_eq!(world.run(&quiet).status, Status::Completed);
+        assert_eq!(world.run(&quiet).status(), Status::Completed);
         sleep(6 * MINUTE).await;
         let ticks = world.runs().into_iter().filter(|run| run.origin.scheduled_at.is_some());
-        assert_eq!(ticks.map(|run| run.status).collect::<Vec<_>>(), [Status::Completed; 9]);
+        assert_eq!(ticks.map(|run| run.status()).collect::<Vec<_>>(), [Status::Completed; 9]);
 
         world.finish(DAY).await;
         assert_eq!(world.scripts.executions.lock().len(), 60 + 1 + 9);

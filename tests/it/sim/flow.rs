@@ -35,7 +35,7 @@ fn completed(world: &World) -> Vec<String> {
     world
         .runs()
         .iter()
-        .filter(|run| run.status == Status::Completed)
+        .filter(|run| run.status() == Status::Completed)
         .map(|run| run.id().to_string())
         .collect()
 }
@@ -43,8 +43,8 @@ fn completed(world: &World) -> Vec<String> {
 /// Only a run whose worker dies three times is given up, and it says so.
 fn assert_none_dropped(world: &World) {
     assert_eq!(world.runs().len(), 32);
-    for run in world.runs().iter().filter(|run| run.status != Status::Completed) {
-        assert!(format!("{:?}", run.end).contains("died 3 times"), "{run:?}");
+    for run in world.runs().iter().filter(|run| run.status() != Status::Completed) {
+        assert!(format!("{:?}", run.end()).contains("died 3 times"), "{run:?}");
     }
 }
 
@@ -84,7 +84,7 @@ fn a_burst_runs_once_with_its_last_payload() {
 fn a_throttle_drops_nothing_and_keeps_its_rate() {
     race("throttle", async |world| {
         world.finish(9 * HOUR).await;
-        let mut starts: Vec<_> = world.runs().iter().filter_map(|run| run.started_at).collect();
+        let mut starts: Vec<_> = world.runs().iter().filter_map(|run| run.started_at()).collect();
         starts.sort();
         assert_none_dropped(world);
         // The clocks of the processes differ by up to three seconds.
@@ -96,7 +96,7 @@ fn a_throttle_drops_nothing_and_keeps_its_rate() {
 fn a_rate_limit_lets_exactly_its_limit_through() {
     race("rate", async |world| {
         world.finish(9 * HOUR).await;
-        let started = world.runs().iter().filter(|run| run.started_at.is_some()).count();
+        let started = world.runs().iter().filter(|run| run.started_at().is_some()).count();
         assert_eq!((started, world.runs().len()), (5, 32));
     });
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use oncue_engine::lifecycle::LEASE;
+use oncue_engine::timing::LEASE;
 use oncue_model::values::name::Name;
 use oncue_model::values::outcome::Status;
 use oncue_model::values::time::{HOUR, MINUTE};
@@ -22,8 +22,8 @@ fn a_workspace_keeps_both_writes_when_the_reply_to_one_is_lost() {
         };
         let changes = &[("file".parse().unwrap(), Some(content))].into();
         let write = |engine: std::sync::Arc<oncue_engine::Engine>| async move {
-            let project = engine.project(&Name::default_project()).await?;
-            let workspace = engine.workspace(&project, &"shared".parse().unwrap());
+            let project = engine.projects.get(&Name::default_project()).await?;
+            let workspace = engine.workspaces.open(&project, &"shared".parse().unwrap());
             workspace.write(changes, None).await?;
             workspace.file(&"file".parse().unwrap()).await
         };
@@ -52,7 +52,7 @@ fn a_write_that_a_timeout_has_dropped_is_not_taken_for_the_next() {
         world.finish(HOUR).await;
         let run = world.run(&id);
         assert_eq!(world.states_passed(&id).await, ["write", "end"]);
-        assert!(run.files.len() <= 1, "its end was not recorded, so it ran again: {run:?}");
+        assert!(run.files().len() <= 1, "its end was not recorded, so it ran again: {run:?}");
     });
 }
 
@@ -65,9 +65,9 @@ fn a_worker_that_has_lost_its_lease_does_not_end_the_run() {
         let id = world.start("/scripts/run", &start).await;
         world.finish(HOUR).await;
         let run = world.run(&id);
-        let took = run.end.as_ref().unwrap().at.since(run.started_at.unwrap());
+        let took = run.end().unwrap().at.since(run.started_at().unwrap());
         // A second attempt begins only when the first one's lease has run out.
-        assert!(took >= WORK + LEASE * (run.attempt - 1), "the first attempt has ended it: {run:?}");
+        assert!(took >= WORK + LEASE * (run.attempt() - 1), "the first attempt has ended it: {run:?}");
     });
 }
 
@@ -91,7 +91,7 @@ fn a_delivery_that_was_stored_wakes_all_its_waiters_whenever_its_process_dies() 
             world.shared.plan.lock().at_write = Some((writes + 1 + 5 * seed as usize, Fault::CrashAfter));
             world.send_once("/events/go", &json!({})).await;
             world.finish(HOUR).await;
-            assert_eq!(world.runs().iter().filter(|run| run.status == Status::Completed).count(), WAITERS);
+            assert_eq!(world.runs().iter().filter(|run| run.status() == Status::Completed).count(), WAITERS);
         });
     }
 }

@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
-use oncue_engine::inbox::InboxItem;
-use oncue_engine::log::Cursor;
-use oncue_engine::records::{Record, Saved};
+use oncue_engine::Record;
+use oncue_engine::Saved;
+use oncue_engine::run::LogCursor;
 use oncue_engine::run::Run;
-use oncue_engine::subject::RunRef;
+use oncue_engine::run::RunRef;
+use oncue_engine::run::Stored;
+use oncue_engine::waits::InboxItem;
 use oncue_model::Json;
+use oncue_model::values::conversation::{AgentCheckpoint, Message};
 use oncue_model::values::name::Name;
 use oncue_model::values::outcome::Status;
 use oncue_model::values::time::{DAY, HOUR};
@@ -26,7 +29,7 @@ impl World {
         items
             .values()
             .filter(|item| item.key.sort == sort)
-            .map(|item| Saved::decode(item.clone()).unwrap().value)
+            .map(|item| Saved::<T>::decode(item.clone()).unwrap().into_inner())
             .collect()
     }
 
@@ -39,21 +42,32 @@ impl World {
 
     pub fn run(&self, id: &str) -> Run {
         let key = RunRef { project: Name::default_project(), id: id.parse().unwrap() }.key();
-        Saved::decode(self.shared.store.items.lock().get(&key).expect("the run is there").clone())
+        Saved::<Run>::decode(self.shared.store.items.lock().get(&key).expect("the run is there").clone())
             .unwrap()
-            .value
+            .into_inner()
     }
 
     /// The run as the API shows it.
     pub async fn view(&self, id: &str) -> Value {
         let run = &self.run(id);
-        Json::of(&self.insist(|engine| async move { engine.view(run).await }).await).read().unwrap()
+        Json::of(&self.insist(|engine| async move { engine.views.run(run).await }).await).read().unwrap()
     }
 
     pub async fn events(&self, run: &Run) -> Vec<Value> {
-        Json::of(&self.insist(|engine| async move { engine.events(run, Cursor::default()).await }).await.0)
-            .read()
-            .unwrap()
+        let page =
+            self.insist(|engine| async move { engine.views.events(run, LogCursor::default()).await }).await;
+        Json::of(&page.events).read().unwrap()
+    }
+
+    pub async fn conversation(&self, run: &Run) -> Vec<Message> {
+        self.insist(|engine| async move {
+            let checkpoint = engine.run_data.checkpoint::<AgentCheckpoint<Stored>>(run).await?;
+            engine
+                .run_data
+                .linked_entries(&run.reference(), checkpoint.and_then(|own| own.conversation))
+                .await
+        })
+        .await
     }
 
     pub async fn states_passed(&self, id: &str) -> Vec<String> {
@@ -69,7 +83,7 @@ impl World {
             assert!(
                 began.elapsed() < within,
                 "it is stuck: {:#?}",
-                self.runs().iter().find(|run| !run.status.has_ended())
+                self.runs().iter().find(|run| !run.has_ended())
             );
             sleep((began.elapsed() / 2).clamp(Duration::from_secs(1), within / 8)).await;
         }
@@ -96,8 +110,8 @@ impl World {
     pub async fn succeed(&self, path: &str, body: &Value) -> Value {
         for _ in 0..100 {
             let id = self.start(path, body).await;
-            self.until(|| self.run(&id).status.has_ended()).await;
-            if self.run(&id).status == Status::Completed {
+            self.until(|| self.run(&id).has_ended()).await;
+            if self.run(&id).status() == Status::Completed {
                 return self.view(&id).await["output"].clone();
             }
         }
@@ -108,7 +122,7 @@ impl World {
     pub async fn approve(&self, id: &str) {
         let question =
             || self.records::<InboxItem>("item").into_iter().find(|item| item.run.id.to_string() == id);
-        self.until(|| question().is_some() || self.run(id).status.has_ended()).await;
+        self.until(|| question().is_some() || self.run(id).has_ended()).await;
         if let Some(item) = question() {
             self.post(&format!("/inbox/{}/answer", item.id), &json!({"approved": true})).await;
         }

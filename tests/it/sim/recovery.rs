@@ -37,7 +37,7 @@ fn whatever_befalls_any_write_redeliveries_make_one_run_each_in_order() {
         })
         .await;
         world.finish(HOUR).await;
-        assert_eq!(world.runs().iter().map(|run| run.status).collect::<Vec<_>>(), [Status::Completed; 3]);
+        assert_eq!(world.runs().iter().map(|run| run.status()).collect::<Vec<_>>(), [Status::Completed; 3]);
         assert_eq!(started_order(world), ids);
     });
 }
@@ -49,9 +49,9 @@ fn a_run_never_lacks_its_files_and_no_file_outlives_its_run() {
         let ids = each(0..2, 2, async |_| world.start("/scripts/run", &start).await).await;
         sleep(2 * HOUR).await;
         let run = world.run(&ids[0]);
-        assert_eq!((world.runs().len(), run.status), (1, Status::Completed));
+        assert_eq!((world.runs().len(), run.status()), (1, Status::Completed));
         let blobs: Vec<_> = world.shared.blobs.0.lock().keys().cloned().collect();
-        assert_eq!(blobs, [format!("{}/{}", run.reference().folder(), run.files[0].blob)]);
+        assert_eq!(blobs, [format!("{}/{}", run.reference().folder(), run.files()[0].blob)]);
         world.assert_nothing_is_left().await;
     });
 }
@@ -65,7 +65,7 @@ fn three_crashes_without_progress_fail_the_run_and_pass_its_key_on() {
         })
         .await;
         world.finish(HOUR).await;
-        let ends = ids.iter().map(|id| (world.run(id).status, world.run(id).attempt));
+        let ends = ids.iter().map(|id| (world.run(id).status(), world.run(id).attempt()));
         assert_eq!(ends.collect::<Vec<_>>(), [(Status::Failed, 3), (Status::Completed, 3)]);
     });
 }
@@ -120,7 +120,7 @@ fn a_revision_goes_once_no_run_and_no_rollback_needs_it() {
         for (days, expected) in [(20, 16), (83, 12), (70, 11)] {
             sleep(days * DAY).await;
             assert_eq!(revisions(), expected);
-            assert!(days != 83 || world.run(&id).status == Status::Completed);
+            assert!(days != 83 || world.run(&id).status() == Status::Completed);
         }
     });
 }

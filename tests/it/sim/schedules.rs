@@ -20,10 +20,7 @@ fn history(world: &World) -> Vec<String> {
     let mut runs = world.runs();
     runs.sort_by_key(|run| run.origin.scheduled_at);
     let ending = |run: &oncue_engine::run::Run| {
-        run.end
-            .as_ref()
-            .and_then(|end| end.reason)
-            .map_or(run.status.to_string(), |reason| reason.to_string())
+        run.end().and_then(|end| end.reason).map_or(run.status().to_string(), |reason| reason.to_string())
     };
     runs.iter()
         .map(|run| format!("{} {}", &run.origin.scheduled_at.unwrap().to_string()[11..16], ending(run)))
@@ -92,7 +89,10 @@ fn a_live_tick_neither_cancels_a_backfill_nor_is_skipped_for_it() {
                 .post("/schedules/s/backfill", &json!({"from": "2026-12-31T23:56", "to": "2026-12-31T23:59"}))
                 .await;
             sleep(110 * SECOND).await;
-            assert_eq!(world.runs().iter().map(|run| run.status).collect::<Vec<_>>(), [Status::Completed; 5]);
+            assert_eq!(
+                world.runs().iter().map(|run| run.status()).collect::<Vec<_>>(),
+                [Status::Completed; 5]
+            );
         });
     }
 }
@@ -103,7 +103,7 @@ fn catching_up_stops_at_a_thousand_ticks() {
         let world = scheduled("cron: '* * * * *'\ncatchUp: all").await;
         outage(&world, 3 * DAY + SECOND).await;
         sleep(MINUTE + 30 * SECOND).await;
-        let count = |status| world.runs().iter().filter(|run| run.status == status).count();
+        let count = |status| world.runs().iter().filter(|run| run.status() == status).count();
         assert_eq!((count(Status::Completed), count(Status::Skipped)), (1000 + 6, 1));
     });
 }

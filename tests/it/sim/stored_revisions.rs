@@ -51,6 +51,6 @@ fn a_check_that_is_new_does_not_stop_what_is_stored() {
         let world = serving(&[("workflows/w.yaml", flow)]).await;
         let id = world.start("/workflows/w/start", &json!({})).await;
         world.finish(HOUR).await;
-        assert_eq!(world.run(&id).status, Status::Completed);
+        assert_eq!(world.run(&id).status(), Status::Completed);
     });
 }

@@ -38,10 +38,13 @@ fn play(seed: u64) -> Played {
         world.finish(12 * HOUR).await;
         let runs = world.runs();
         for run in &runs {
-            let (end, blobs) = (format!("{:?}", run.end), world.shared.blobs.0.lock());
-            assert!(run.status != Status::Failed || end.contains("the worker died"), "a run failed: {run:?}");
+            let (end, blobs) = (format!("{:?}", run.end()), world.shared.blobs.0.lock());
+            assert!(
+                run.status() != Status::Failed || end.contains("the worker died"),
+                "a run failed: {run:?}"
+            );
             let has = |blob: &str| blobs.contains_key(&format!("{}/{blob}", run.reference().folder()));
-            assert!(run.files.iter().all(|file| has(&file.blob)), "a run lacks its files: {run:?}");
+            assert!(run.files().iter().all(|file| has(&file.blob)), "a run lacks its files: {run:?}");
         }
         world.assert_nothing_is_left().await;
         let plan = world.shared.plan.lock();
@@ -49,7 +52,7 @@ fn play(seed: u64) -> Played {
             faults: plan.injected,
             lost_writes: plan.lost_writes,
             runs: runs.len(),
-            given_up: runs.iter().filter(|run| run.status == Status::Failed).count(),
+            given_up: runs.iter().filter(|run| run.status() == Status::Failed).count(),
             trace: plan.trace,
         }
     })

@@ -55,10 +55,10 @@ async fn see_through(world: &World, key: u64) -> String {
 fn census(world: &World) -> BTreeMap<String, usize> {
     let mut counts = BTreeMap::new();
     for run in world.runs() {
-        let name = if run.envelope.trigger.starts_with("hook:") {
-            run.envelope.trigger
+        let name = if run.envelope.trigger.to_string().starts_with("hook:") {
+            run.envelope.trigger.to_string()
         } else {
-            run.envelope.target
+            run.envelope.target.to_string()
         };
         *counts.entry(name).or_default() += 1;
     }
@@ -78,7 +78,7 @@ fn whatever_befalls_any_write_no_task_repeats_and_nothing_starts_twice() {
         let expected = [("hook:asked", 1), ("hook:ended", 1), ("workflow:all", 1), ("workflow:child", 5)];
         assert_eq!(census(world), expected.map(|(name, count)| (name.to_owned(), count)).into());
         // Only a task that was in flight when its worker died may have run again.
-        let crashes = world.run(&id).attempt as usize - 1;
+        let crashes = world.run(&id).attempt() as usize - 1;
         let executions = world
             .scripts
             .executions
@@ -140,8 +140,10 @@ fn a_loop_of_waits_gets_each_racing_delivery_once() {
             each(0..24, 8, async |n| world.post("/events/paid", &json!({"n": n / 2})).await).await;
             world.finish(2 * DAY).await;
             let run = &world.run(&id);
-            let (events, _) =
-                world.insist(|engine| async move { engine.events(run, Default::default()).await }).await;
+            let events = world
+                .insist(|engine| async move { engine.views.events(run, Default::default()).await })
+                .await
+                .events;
             assert_eq!(oncue_model::Json::of(&events).text().matches("\"received\"").count(), 12);
         });
     }
@@ -154,8 +156,8 @@ fn a_workspace_keeps_little_that_is_dead() {
         let engine = World::new(0, &[("oncue.yaml", "workspaces: [logs]")]);
         let (world, engine) = (engine.clone(), engine.publish().await);
         let file = |size| Some(Content { kind: Kind::File, modified: 0, bytes: vec![7; size].into() });
-        let project = engine.project(&"default".parse().unwrap()).await.unwrap();
-        let workspace = engine.workspace(&project, &"logs".parse().unwrap());
+        let project = engine.projects.get(&"default".parse().unwrap()).await.unwrap();
+        let workspace = engine.workspaces.open(&project, &"logs".parse().unwrap());
         for n in 0..200 {
             let large = (n < 100).then(|| ("large".parse().unwrap(), file(100_000)));
             let changes = large.into_iter().chain([(format!("log{n}").parse().unwrap(), file(n + 1))]);

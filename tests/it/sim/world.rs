@@ -6,11 +6,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use oncue_engine::fleet::Seat;
-use oncue_engine::lanes::Places;
-use oncue_engine::lifecycle::LEASE;
+use oncue_engine::Deadline;
+use oncue_engine::ports::Capacity;
 use oncue_engine::ports::Ports;
-use oncue_engine::worker::{Shift, Worker};
+use oncue_engine::timing::LEASE;
+use oncue_engine::worker::Worker;
 use oncue_engine::{Engine, Error, Result, Tuning};
 use oncue_model::project::Project;
 use oncue_model::project::bundle::Bundle;
@@ -33,7 +33,7 @@ use crate::site::Files;
 const PROCESSES: usize = 2;
 /// API Gateway gives up on a request after this.
 const REQUEST_LIMIT: Duration = Duration::from_secs(30);
-const UNLIMITED: Places = Places { total: usize::MAX, reserved: 0 };
+const UNLIMITED: Capacity = Capacity { total: usize::MAX, reserved: 0 };
 
 struct Running {
     process: Arc<Process>,
@@ -140,8 +140,8 @@ impl World {
     /// As an earlier version would have, which found no fault with it.
     pub async fn publish_unchecked(&self, project: &Project) -> Arc<Engine> {
         let publish = |engine: Arc<Engine>| async move {
-            engine.publish(project).await?;
-            engine.reconcile(project.name(), &Shift::default()).await.map(|()| engine)
+            engine.publisher.publish(project).await?;
+            engine.reconciler.reconcile(project.name(), &Deadline::default()).await.map(|()| engine)
         };
         self.insist_as(Role::Unlimited, |running| publish(running.engine.clone())).await
     }
@@ -172,7 +172,7 @@ impl World {
             revision_ttl: Duration::from_secs(2),
             secret_ttl: Duration::from_secs(30),
             documents: role.has_documents(),
-            patience: LEASE,
+            retry_budget: LEASE,
         };
         Arc::new(Running {
             process,
@@ -201,7 +201,7 @@ impl World {
     ) -> Option<T> {
         let running = self.process(role);
         let is_local = self.shared.host() == Host::Local;
-        let recover = || async { while is_local && running.engine.recover().await.is_err() {} };
+        let recover = || async { while is_local && running.engine.sweeper.recover().await.is_err() {} };
         let recover_and_work = async {
             running.recovered.get_or_init(recover).await;
             Box::pin(work(running.clone())).await
@@ -306,8 +306,8 @@ impl World {
         }
     }
 
-    fn shift(&self) -> Shift {
-        Shift::until(self.shared.now() + 15 * MINUTE)
+    fn deadline(&self) -> Deadline {
+        Deadline::at(self.shared.now() + 15 * MINUTE)
     }
 
     async fn take_messages(self) {
@@ -315,7 +315,7 @@ impl World {
             let message = self.shared.queue.receive(UNLIMITED).await.body.clone();
             if !self.shared.plan.lock().down {
                 self.in_background(Role::Worker, async move |world, engine| {
-                    world.worker(engine).handle(&message, &world.shift()).await
+                    world.worker(engine).handle(&message, &world.deadline(), None).await
                 });
             }
         }
@@ -330,20 +330,22 @@ impl World {
             batch.extend(more.take(9).map(|message| message.body.clone()));
             self.in_background(Role::Worker, async move |world, engine| {
                 let _busy = worker;
-                let seat = Seat::among(workers, &engine);
-                let shift = world.shift().on(seat.clone());
+                let member = engine.fleet.member(workers);
+                let deadline = world.deadline();
                 let worker = world.worker(engine.clone());
                 let handled = futures_util::future::try_join_all(
-                    batch.iter().map(|message| worker.handle(message, &shift)),
+                    batch.iter().map(|message| worker.handle(message, &deadline, Some(&member))),
                 );
-                seat.occupy(&engine, handled).await.map(drop)
+                engine.fleet.occupy(&member, handled).await.map(drop)
             });
         }
     }
 
     /// Sweeps now, out of turn.
     pub fn sweep(&self) {
-        self.in_background(Role::Cron, async |world, engine| engine.sweep(&world.shift()).await.map(drop));
+        self.in_background(Role::Cron, async |world, engine| {
+            engine.sweeper.sweep(&world.deadline()).await.map(drop)
+        });
     }
 
     /// The store lets items outlive their expiry by a day.

@@ -33,13 +33,13 @@ pub async fn workspace(world: &World) {
     world.finish(12 * HOUR).await;
     let files = world
         .insist(|engine| async move {
-            let project = engine.project(&Name::default_project()).await?;
-            engine.workspace(&project, &"shared".parse().unwrap()).read(|_| true, true).await
+            let project = engine.projects.get(&Name::default_project()).await?;
+            engine.workspaces.open(&project, &"shared".parse().unwrap()).contents(|_| true).await
         })
         .await;
-    for (n, _) in ids.iter().enumerate().filter(|(_, id)| world.run(id).status == Status::Completed) {
-        assert_eq!(files[&*format!("own{n}")].1, "mine");
-        assert!(files["both"].1.starts_with(b"by "));
+    for (n, _) in ids.iter().enumerate().filter(|(_, id)| world.run(id).status() == Status::Completed) {
+        assert_eq!(files[&*format!("own{n}")].bytes, "mine");
+        assert!(files["both"].bytes.starts_with(b"by "));
     }
     // A write that was dropped or frozen has landed, or never will.
     tokio::time::sleep(HOUR / 4).await;
@@ -58,15 +58,15 @@ pub async fn document(world: &World) {
     each(0..4, 4, start).await;
     let runs = ended(world, "event:count").await;
     let read = |engine: std::sync::Arc<oncue_engine::Engine>| async move {
-        engine.documents(&Name::default_project()).read(&"count.txt".parse().unwrap()).await
+        engine.documents.read(&Name::default_project(), &"count.txt".parse().unwrap()).await
     };
     let count = world
         .insist(read)
         .await
-        .map_or(0, |(bytes, _)| std::str::from_utf8(&bytes).unwrap().trim().parse().unwrap());
-    let completed = runs.iter().filter(|run| run.status == Status::Completed).count() as u32;
+        .map_or(0, |document| std::str::from_utf8(&document.bytes).unwrap().trim().parse().unwrap());
+    let completed = runs.iter().filter(|run| run.status() == Status::Completed).count() as u32;
     assert!(
-        (completed..=runs.iter().map(|run| run.attempt).sum()).contains(&count),
+        (completed..=runs.iter().map(|run| run.attempt()).sum()).contains(&count),
         "{count} from {runs:#?}"
     );
     tokio::time::sleep(HOUR / 4).await;
@@ -89,10 +89,10 @@ pub const REMINDERS: Files = &[
 /// One schedule is created, and another is created and then brought forward. Each fires once.
 pub async fn reminders(world: &World) {
     let id = world.start("/events/remind", &json!({"n": 1})).await;
-    world.until(|| world.run(&id).status.has_ended()).await;
+    world.until(|| world.run(&id).has_ended()).await;
     for trigger in ["scheduler:kept", "scheduler:moved"] {
-        let ticks = || world.runs().iter().filter(|run| run.envelope.trigger == trigger).count();
-        if world.run(&id).status == Status::Completed {
+        let ticks = || world.runs().iter().filter(|run| run.envelope.trigger.to_string() == trigger).count();
+        if world.run(&id).status() == Status::Completed {
             world.until(|| ticks() > 0).await;
         }
         assert!(ended(world, trigger).await.len() <= 1, "a reminder fired twice");

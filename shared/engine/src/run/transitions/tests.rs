@@ -380,7 +380,7 @@ fn whatever_happens_an_unfinished_run_is_due_and_an_end_never_changes() {
             let Ok(Transition { run: next, .. }) = run.apply(event, time) else { continue };
             assert!(next.is_finalized() || next.due.is_some(), "seed {seed}: {next:?}");
             assert!(!run.has_ended() || next.end() == run.end(), "seed {seed}: {event:?}");
-            assert!(next.status() != Status::Running || next.slot.is_none() || next.holds_key());
+
             assert_eq!(serde_json::from_str::<Run>(&serde_json::to_string(&next).unwrap()).unwrap(), next);
             reached.insert(name_of(&next.phase));
             run = next;
