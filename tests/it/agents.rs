@@ -187,7 +187,7 @@ async fn a_model_is_told_of_arguments_that_are_not_json() {
 
 /// Every seventh call to the model ends the deadline, as the end of a function's time does.
 #[tokio::test]
-async fn a_step_costs_the_same_however_late_and_a_shift_may_end_at_any() {
+async fn a_step_costs_the_same_however_late_and_a_deadline_may_come_at_any() {
     let (world, written) = (World::new(0, &[]), Arc::new(parking_lot::Mutex::new(Vec::new())));
     let current = Arc::new(parking_lot::Mutex::new(Arc::new(Deadline::default())));
     let (shared, noted, ending) = (world.shared.clone(), written.clone(), current.clone());

@@ -124,7 +124,7 @@ pub async fn wake(engine: &Engine, event: &Json, deadline: &Deadline) -> oncue_e
         let swept = engine.sweeper.sweep(deadline).await?;
         if swept.failed > 0 {
             // The function fails, which sets off an alarm.
-            let message = format!("the sweep could not tend {} items", swept.failed);
+            let message = format!("the sweep could not finish {} items", swept.failed);
             return Err(oncue_engine::Error::Unavailable(message.into()));
         }
         return Ok(Json::of(&swept));

@@ -102,7 +102,13 @@ impl Engine {
     pub(crate) fn retrying(&self) -> &Arc<Self> {
         self.retrying.get_or_init(|| {
             let budget = RetryBudget(self.tuning.retry_budget);
-            Arc::new(Self::build(self.ports.clone(), self.tuning, self.memory.clone(), self.started, budget))
+            Arc::new(Self::build(
+                budget.around(&self.ports),
+                self.tuning,
+                self.memory.clone(),
+                self.started,
+                budget,
+            ))
         })
     }
 

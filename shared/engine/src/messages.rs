@@ -36,7 +36,7 @@ pub enum Subject {
     FlowRules(Name),
 }
 
-/// Sends messages. A failure is only logged: every subject has a due time, and the sweep stands in for its message.
+/// Sends messages. A failure is only logged: each subject's record has a due time, and the sweep stands in for its message.
 pub(crate) struct Outbox {
     pub queue: Arc<dyn Queue>,
     pub clock: Arc<dyn Clock>,

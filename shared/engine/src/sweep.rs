@@ -82,7 +82,7 @@ impl Sweeper {
                 swept.visited += 1;
                 if let Err((key, error)) = visited {
                     swept.failed += 1;
-                    tracing::error!(?key, %error, "the sweep could not tend this");
+                    tracing::error!(?key, %error, "the sweep could not finish this");
                 }
             }
             cursor = page.next;
@@ -145,7 +145,7 @@ impl Sweeper {
             Owner::Nobody => BTreeSet::new(),
             Owner::Workspace(head) => self.workspaces.named_by(head).await?,
             Owner::Content(record) => self.storage.blobs_of_content(record).await?,
-            Owner::Dispatch { run, body } => self.dispatcher.folder_if_dispatched(run, body).await?,
+            Owner::Dispatch { run, body } => self.dispatcher.recover_upload(run, body).await?,
         };
         self.storage.clean_up(&Cleanup { key: note.key, note: note.value }, &named).await
     }

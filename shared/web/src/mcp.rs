@@ -62,7 +62,12 @@ fn input_schema<R: Request>(listed: &[&str]) -> JsonObject {
         if field.place == Place::Path {
             required.push(field.name);
         }
-        properties.insert(field.name.to_owned(), field.schema(&mut schemas));
+        let mut schema = field.schema(&mut schemas);
+        // Clients pass the schema on to a model's provider, and some of those refuse formats.
+        if let Some(keywords) = schema.as_object_mut() {
+            keywords.shift_remove("format");
+        }
+        properties.insert(field.name.to_owned(), schema);
     }
     let mut schema = JsonObject::new();
     schema.insert("type".into(), json!("object"));
@@ -142,7 +147,7 @@ impl Server {
             "approve_run" => {
                 // The tool takes the id of a run, and the operation that of a question.
                 let run = arguments.take("id")?;
-                let Some(question) = self.open_question(&run).await else {
+                let Some(question) = self.open_question(&run).await? else {
                     return Err(Problem::bad_request("the run has no open question that you may answer"));
                 };
                 call_with_json(inbox::answer, caller, arguments.with_path("id", question.to_string())).await
@@ -152,12 +157,12 @@ impl Server {
     }
 
     /// The id of the run's open question, if the caller may answer it.
-    async fn open_question(&self, run: &str) -> Option<RunId> {
-        let run: RunId = run.parse().ok()?;
+    async fn open_question(&self, run: &str) -> Reply<Option<RunId>> {
+        let Ok(run) = run.parse::<RunId>() else { return Ok(None) };
         let request =
             inbox::ListQuestions { run: Ok(Some(run)), limit: PageSize::DEFAULT, cursor: PageCursor(None) };
-        let page = inbox::list(self.caller.clone(), request).await.ok()?.0;
-        page.items.first().map(|question| question.id)
+        let page = inbox::list(self.caller.clone(), request).await?.0;
+        Ok(page.items.first().map(|question| question.id))
     }
 }
 
@@ -199,12 +204,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_tool_lists_fields_of_its_request_and_refers_to_no_other_schema() {
+    fn each_tool_lists_fields_of_its_request_and_has_no_reference_or_format() {
         let mut tools = fixed_tools();
         tools.push(agent_tool("a", None, None));
         for tool in tools {
             let schema = Json::of(&*tool.input_schema);
-            assert!(!schema.text().contains("$ref"), "{schema}");
+            assert!(!schema.text().contains("$ref") && !schema.text().contains(r#""format""#), "{schema}");
         }
     }
 }

@@ -171,9 +171,9 @@ impl DefinitionEditor {
             let written = self.definitions.compile(folder, name.clone(), stored.clone()).await?;
             if folder == Folder::Schedules && !is_replaced {
                 let schedule = ScheduleRef { project: project.clone(), name: name.clone() };
-                match written.as_deref().and_then(|written| DefinedSchedule::written(live, written)) {
-                    Some(defined) => self.schedules.follow_written(&defined).await?,
-                    None => self.schedules.forget_written(&schedule, stored.metadata.edition).await?,
+                match written.as_deref().and_then(|written| DefinedSchedule::of_run_time(live, written)) {
+                    Some(defined) => self.schedules.follow_run_time(&defined).await?,
+                    None => self.schedules.forget_run_time(&schedule, stored.metadata.edition).await?,
                 }
             }
             let mut followed = stored.value;

@@ -31,7 +31,7 @@ use crate::ports::Key;
 use crate::project::Projects;
 use crate::run::{Body, NextAction, Run, RunData, RunRef, Runs, Stored};
 use crate::storage::{
-    Claim, CleanupNote, ITEM_PACKED_BYTES, ITEM_PLAIN_BYTES, Owner, RecordKey, Saved, Storage,
+    Claim, CleanupNote, Encoded, ITEM_PACKED_BYTES, ITEM_PLAIN_BYTES, Owner, RecordKey, Saved, Storage,
 };
 
 pub(crate) const IDEMPOTENCY_DAYS: u32 = 7;
@@ -91,7 +91,7 @@ impl Dispatcher {
                 {
                     return self.duplicate_of(earlier, &start.payload).await;
                 }
-                self.storage.encode(self.upload(body, start.attachments).await?)?
+                self.upload(body, start.attachments).await?
             }
         };
 
@@ -154,20 +154,17 @@ impl Dispatcher {
     }
 
     /// The body with its files, and whatever makes it too large for an item, moved to blobs.
-    async fn upload(&self, body: Body, attachments: Vec<Attachment>) -> Result<Body> {
+    async fn upload(&self, body: Body, attachments: Vec<Attachment>) -> Result<Encoded<Body>> {
         let name = body.run.reference();
         let owner = Owner::Dispatch { run: name.clone(), body: Body::first_key(&body.run) };
-        loop {
-            let note = CleanupNote::for_folder(owner.clone(), name.folder(), self.storage.now());
-            let cleanup = self.storage.plan_cleanup_at(RecordKey::UploadCleanup(name.clone()), note).await?;
-            let files = attachments.iter().map(|file| self.run_data.store_file(&name, file.clone(), None));
-            let files = try_join_all(files.collect::<Vec<_>>()).await?;
-            let payload = self.upload_if_large(&name, &body.payload).await?;
-            let action = self.upload_if_large(&name, &body.action).await?;
-            if !cleanup.is_too_late(self.storage.now()) {
-                return Ok(Body { run: body.run.with_uploads(files), payload, action, ..body });
-            }
-        }
+        let note = CleanupNote::for_folder(owner, name.folder(), self.storage.now());
+        let cleanup = self.storage.plan_cleanup_at(RecordKey::UploadCleanup(name.clone()), note).await?;
+        let files = attachments.into_iter().map(|file| self.run_data.store_file(&name, file, None));
+        let files = try_join_all(files.collect::<Vec<_>>()).await?;
+        let payload = self.upload_if_large(&name, &body.payload).await?;
+        let action = self.upload_if_large(&name, &body.action).await?;
+        let body = Body { run: body.run.with_uploads(files), payload, action, ..body };
+        Ok(self.storage.encode(body)?.naming(&cleanup))
     }
 
     async fn upload_if_large(&self, run: &RunRef, part: &Stored) -> Result<Stored> {
@@ -179,9 +176,9 @@ impl Dispatcher {
         }
     }
 
-    /// For the clean-up of a dispatch's uploads: the run's folder, if the dispatch got as far as its `body`.
-    /// A later duplicate would be answered with that run, so it is created if it is not there.
-    pub(crate) async fn folder_if_dispatched(&self, run: &RunRef, body: &Key) -> Result<BTreeSet<String>> {
+    /// For the clean-up of a dispatch's uploads. If the dispatch got as far as its `body`, a later duplicate would be
+    /// answered with its run. So this creates that run if need be, and gives its folder as one to keep.
+    pub(crate) async fn recover_upload(&self, run: &RunRef, body: &Key) -> Result<BTreeSet<String>> {
         if self.runs.read(run).await?.is_none() {
             let body = self.storage.get::<Body>(body).await?.filter(|body| body.run.id() == run.id);
             let Some(body) = body else { return Ok(BTreeSet::new()) };

@@ -87,8 +87,8 @@ const STRANGERS: &str = "strangers";
 const SENDERS: &str = "senders";
 const FILTERED: &str = "filtered";
 
-fn key(project: &Name, webhook: &str, senders: &'static str) -> Key {
-    RecordKey::Refusals { project: project.clone(), webhook: hex_digest(&[webhook]), senders }.into()
+fn key(project: &Name, webhook: &str, kind: &'static str) -> Key {
+    RecordKey::Refusals { project: project.clone(), webhook: hex_digest(&[webhook]), kind }.into()
 }
 
 pub struct Refusals {
@@ -103,7 +103,7 @@ impl Refusals {
     /// of the sender's.
     pub async fn note(&self, project: &Name, webhook: &str, is_authentic: bool, refusal: Refusal) {
         let is_filtered = refusal.status == 200;
-        let senders = match (is_authentic, is_filtered) {
+        let kind = match (is_authentic, is_filtered) {
             (false, _) => STRANGERS,
             (true, false) => SENDERS,
             (true, true) => FILTERED,
@@ -111,7 +111,7 @@ impl Refusals {
         if !is_filtered {
             self.metrics.count(project, Counted::Refusal(webhook.to_owned(), refusal.status));
         }
-        let key = key(project, webhook, senders);
+        let key = key(project, webhook, kind);
         let now = self.storage.now();
         let unrecorded = {
             let mut budgets = self.budgets.lock();
@@ -157,8 +157,8 @@ impl Refusals {
     /// Newest first.
     pub async fn list(&self, project: &Name, webhook: &str) -> Result<Vec<RefusalView>> {
         let mut all = Vec::new();
-        for senders in [STRANGERS, SENDERS, FILTERED] {
-            if let Some(log) = self.storage.get::<RefusalLog>(&key(project, webhook, senders)).await? {
+        for kind in [STRANGERS, SENDERS, FILTERED] {
+            if let Some(log) = self.storage.get::<RefusalLog>(&key(project, webhook, kind)).await? {
                 all.extend(log.value.latest);
             }
         }

@@ -109,6 +109,14 @@ impl Dependents {
         Box::pin(self.for_each(run, cancel))
     }
 
+    pub(crate) async fn release_locks(&self, run: &Run) -> Result<()> {
+        let release = |dependent: Saved<Dependent>| async move {
+            let Dependent::Lock(lock) = dependent.value else { return Ok(true) };
+            self.key_queues.unlock(run, &lock).await.map(|()| true)
+        };
+        self.for_each(run, release).await.map(drop)
+    }
+
     /// For a run that has ended, and had a try that did not complete.
     pub(super) async fn release_all(&self, run: &Run) -> Result<()> {
         let release = |dependent: Saved<Dependent>| async move {

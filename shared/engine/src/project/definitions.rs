@@ -100,7 +100,7 @@ impl Definitions {
         let Some(name) = name.parse().ok().filter(|name| !is_in_revision(project, folder, name)) else {
             return Ok(None);
         };
-        // Anyone can ask for an event, and should not cause a read by it.
+        // Anyone can post to /events/NAME. In a project without run-time events, that must not cost a read.
         if folder == Folder::Events
             && !self.projects.cached(project.name()).await?.is_some_and(|live| live.run_time.has_events)
         {

@@ -17,17 +17,20 @@ use crate::run::{Run, RunFilter};
 use crate::storage::{Record, RecordKey};
 use crate::{Error, Result};
 
-/// A hold, or a run that starts another, that is younger than this does not renew the hold.
+/// To spare writes, a hold that is younger than this is not renewed, and nor is one for the child of a run that is.
 const YOUNG: Duration = HOUR;
-/// So runs can start after a hold's time: those of young runs, and from a cached revision. This bounds how late.
+/// Because of that, and of cached revisions, a run can start after its revision's hold was last renewed. It is
+/// never this much later.
 const LATEST_START: Duration = DAY;
 /// Longer than a sweep lasts.
 const DELETING: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Hold {
+    /// When the hold was made, and when it was last renewed.
     first: Time,
     used: Time,
+    /// The revision's `retentionDays`.
     days: u32,
     due: Option<Time>,
     /// Until `due`, the revision cannot be stored again.
@@ -97,7 +100,7 @@ impl Revisions {
         Ok(())
     }
 
-    /// Few runs are read: only those that have outlived their retention's usual end are still listed from so long ago.
+    /// It lists the runs of the time in which the revision was used. That is past the retention, so few are left.
     async fn has_runs(&self, project: &Name, revision: &RevisionId, hold: &Hold) -> Result<bool> {
         let since = Some(hold.first - YOUNG);
         let until = Some(hold.used + LATEST_START);

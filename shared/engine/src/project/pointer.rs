@@ -52,6 +52,16 @@ impl Record for Pointer {
     fn index(&self, _: &Key) -> Index {
         Index { due: self.due, ..Index::default() }
     }
+
+    /// In format 1, publishing at the moment when a project is destroyed can leave a pointer to no revision.
+    /// It is read as one whose destruction is unfinished.
+    fn from_format_1(text: &str, _: &Key) -> serde_json::Result<Self> {
+        let stored: serde_json::Value = serde_json::from_str(text)?;
+        if stored["revision"] == "" {
+            return Ok(Self { destroying: true, ..Self::new(RevisionId::of(b"")) });
+        }
+        serde_json::from_value(stored)
+    }
 }
 
 /// What a project's pointer tells of its run-time definitions, to spare reading them. It only grows.

@@ -26,7 +26,7 @@ pub(super) struct Run {
     origin: Origin,
     #[serde(default)]
     files: Vec<File>,
-    /// A list of the two, which reads as the struct does.
+    /// Stored as `[processName, title]`. serde reads a struct from a list of its fields too.
     #[serde(default)]
     labels: Labels,
     status: Status,

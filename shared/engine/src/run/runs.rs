@@ -95,7 +95,7 @@ impl Runs {
         self.apply_to(name, Event::Cancelled).await.map(drop)
     }
 
-    /// Sends the message that the run waits for, if any. It comes last for whoever has done its next actions.
+    /// Sends the message that the run waits for, if any. Whoever has advanced a run calls this when they let go of it.
     pub(crate) async fn hand_over(&self, run: &Run) {
         if let Some(delay) = run.message_delay(self.storage.now()) {
             self.send_message(run, delay).await;

@@ -81,7 +81,7 @@ impl Schedules {
     }
 
     /// Records the rule that a run-time schedule follows, if any. Without `schedule`, it has been deleted.
-    pub(super) async fn bind_written(&self, name: &ScheduleRef, schedule: Option<&Schedule>) -> Result<()> {
+    pub(super) async fn bind_run_time(&self, name: &ScheduleRef, schedule: Option<&Schedule>) -> Result<()> {
         match schedule.and_then(|schedule| Binding::of(name.clone(), schedule)) {
             Some(binding) => self.storage.put(key(name), binding).await,
             None if self.storage.get::<Binding>(&key(name)).await?.is_some() => {

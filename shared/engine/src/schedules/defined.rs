@@ -34,7 +34,7 @@ impl<'a> DefinedSchedule<'a> {
         Ok(Self { project, name: name.clone(), schedule: Cow::Borrowed(schedule), edition: 0 })
     }
 
-    pub(crate) fn written(project: &'a Project, written: &RunTimeDefinition) -> Option<Self> {
+    pub(crate) fn of_run_time(project: &'a Project, written: &RunTimeDefinition) -> Option<Self> {
         let schedule = Cow::Owned(written.definition.schedule()?.clone());
         Some(Self { project, name: written.name.clone(), schedule, edition: written.edition })
     }
@@ -82,7 +82,7 @@ impl Schedules {
         name: &str,
     ) -> Result<Option<DefinedSchedule<'a>>> {
         Ok(match self.definitions.find(project, Folder::Schedules, name).await? {
-            Some(written) => DefinedSchedule::written(project, &written),
+            Some(written) => DefinedSchedule::of_run_time(project, &written),
             None => DefinedSchedule::in_revision(project, name).ok(),
         })
     }

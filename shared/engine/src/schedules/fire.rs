@@ -62,7 +62,7 @@ impl Schedules {
             Treatment::Usual | Treatment::CaughtUp => self.skip_for_overlap(defined, firing).await?,
         };
         start.skip = skip.or(start.skip);
-        // Runs that fill a hole are neither cancelled by live ticks nor make them skip.
+        // The runs of a backfill or a full catch-up are neither cancelled by later ticks nor make them skip.
         let is_tracked = start.skip.is_none() && overlap != Overlap::Allow && treatment != Treatment::InOrder;
         let scheduled_at = start.origin.scheduled_at;
         let dispatched = self.dispatcher.dispatch(defined.project, start).await?;

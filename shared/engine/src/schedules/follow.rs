@@ -66,21 +66,21 @@ impl Schedules {
     /// just become a run-time definition.
     async fn adopt_or_delete(&self, project: &Project, name: &str, cursor: Saved<Cursor>) -> Result<()> {
         match self.find(project, name).await? {
-            Some(defined) => self.follow_written(&defined).await,
+            Some(defined) => self.follow_run_time(&defined).await,
             None => self.storage.delete_where(cursor, |cursor| cursor.generation.is_none()).await,
         }
     }
 
     /// For a schedule that a run has written. It gets no rule: there is room for only a few hundred.
-    pub(crate) async fn follow_written(&self, defined: &DefinedSchedule<'_>) -> Result<()> {
+    pub(crate) async fn follow_run_time(&self, defined: &DefinedSchedule<'_>) -> Result<()> {
         let schedule = defined.reference();
-        self.bind_written(&schedule, Some(&defined.schedule)).await?;
+        self.bind_run_time(&schedule, Some(&defined.schedule)).await?;
         self.follow(defined, &[], self.cursor(&schedule).await?.is_some()).await
     }
 
     /// For a schedule that a run had written, and that was deleted in `edition`.
-    pub(crate) async fn forget_written(&self, schedule: &ScheduleRef, edition: u64) -> Result<()> {
-        self.bind_written(schedule, None).await?;
+    pub(crate) async fn forget_run_time(&self, schedule: &ScheduleRef, edition: u64) -> Result<()> {
+        self.bind_run_time(schedule, None).await?;
         let Some(cursor) = self.cursor(schedule).await? else { return Ok(()) };
         self.storage.delete_where(cursor, |cursor| cursor.edition <= edition).await
     }

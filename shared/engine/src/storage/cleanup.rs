@@ -13,7 +13,7 @@ use oncue_model::values::name::Name;
 use oncue_model::values::time::HOUR;
 use serde::{Deserialize, Serialize};
 
-use super::{Record, RecordKey, RunRef, Storage, is_default};
+use super::{Record, RecordKey, RunRef, Storage, best_effort, is_default};
 use crate::Result;
 use crate::ports::{Index, Key};
 
@@ -24,7 +24,7 @@ const SAFETY_MARGIN: Duration = Duration::from_mins(30);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Owner {
-    /// They are needed only until the note is due.
+    /// No record names the blobs. They are needed only until the note is due.
     Nobody,
     Workspace(Key),
     /// A document or a run-time definition.
@@ -89,9 +89,9 @@ pub(crate) struct Cleanup {
 }
 
 impl Cleanup {
-    /// Whether it is too late to name the blobs, as the sweep may be deleting them by the time the write lands.
-    pub fn is_too_late(&self, now: Time) -> bool {
-        now + SAFETY_MARGIN >= self.note.due
+    /// Any later, the sweep may be deleting the blobs by the time that a write which names them lands.
+    pub(super) fn last_time_to_name(&self) -> Time {
+        self.note.due - SAFETY_MARGIN
     }
 }
 
@@ -137,8 +137,6 @@ impl Storage {
             }
             Result::<()>::Ok(())
         };
-        if let Err(error) = clean_up_all.await {
-            tracing::debug!(%error, "the sweep will delete these files");
-        }
+        best_effort(clean_up_all).await
     }
 }

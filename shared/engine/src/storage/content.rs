@@ -51,7 +51,7 @@ impl Storage {
     /// both are of the newer version.
     pub async fn read_content<T: Record>(&self, read: Saved<WithContent<T>>) -> Result<Option<(T, Bytes)>> {
         let with_bytes = |current: Option<Saved<WithContent<T>>>| async move {
-            let Some(current) = current else { return Ok(Decision::Keep(None)) };
+            let Some(current) = current else { return Ok(Some(None)) };
             let WithContent { metadata, content, .. } = current.value;
             let bytes = match content {
                 Content::Text(text) => Some(text.into()),
@@ -60,10 +60,10 @@ impl Storage {
                 }
                 Content::Blob(name) => self.blobs.get(&name).await?,
             };
-            Ok(bytes.map_or(Decision::ReadAgain, |bytes| Decision::Keep(Some((metadata, bytes)))))
+            Ok(bytes.map(|bytes| Some((metadata, bytes))))
         };
         let key = read.key.clone();
-        Ok(self.compare_and_swap(&key, Some(read), with_bytes).await?.answer)
+        self.read_with_blobs(&key, Some(read), with_bytes).await
     }
 
     /// Stores `bytes` with the metadata that `change` gives, or leaves the record alone if it gives none.
@@ -83,14 +83,13 @@ impl Storage {
             async move {
                 let Some(metadata) = metadata? else { return Ok(Decision::Keep(())) };
                 let content = self.content_of(project, bytes);
-                if let Some(cleanup) = self.upload_content(project, key, &content, bytes, replaced).await? {
-                    let is_too_late = cleanup.is_too_late(self.now());
+                let cleanup = self.upload_content(project, key, &content, bytes, replaced).await?;
+                let mut record = self.encode(WithContent { metadata, size: bytes.len(), content })?;
+                if let Some(cleanup) = cleanup {
+                    record = record.naming(&cleanup);
                     cleanups.lock().push(cleanup);
-                    if is_too_late {
-                        return Ok(Decision::ReadAgain);
-                    }
                 }
-                Ok(Decision::Put(self.encode(WithContent { metadata, size: bytes.len(), content })?, ()))
+                Ok(Decision::Put(record, ()))
             }
         };
         let written = self.compare_and_swap(key, current, decide).await?.record;

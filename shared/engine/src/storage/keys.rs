@@ -1,4 +1,6 @@
 //! Where each record and blob is stored. Stored keys are written and parsed here, and nowhere else.
+//!
+//! They never change, so some have other words than the code: `line` for a key queue, `tie` for a dependent.
 
 use std::fmt;
 
@@ -184,7 +186,7 @@ pub(crate) enum RecordKey {
     Refusals {
         project: Name,
         webhook: String,
-        senders: &'static str,
+        kind: &'static str,
     },
     Thread(Name, String),
     Socket(String),
@@ -248,9 +250,7 @@ impl From<RecordKey> for Key {
             SignalCleanup(channel, id) => at(Partition::Signals(channel), format!("parcel/{id}")),
             Cleanup(project, name) => at(format_args!("cleanup/{project}/{name}"), "note"),
 
-            Refusals { project, webhook, senders } => {
-                at(format_args!("refusals/{project}/{webhook}"), senders)
-            }
+            Refusals { project, webhook, kind } => at(format_args!("refusals/{project}/{webhook}"), kind),
             Thread(project, name) => at(format_args!("thread/{project}/{name}"), "thread"),
             Socket(connection) => at(format_args!("socket/{connection}"), "session"),
         }
@@ -258,7 +258,7 @@ impl From<RecordKey> for Key {
 }
 
 impl RecordKey {
-    /// For the kinds that are found by their due time, in a list or in a range, and whose key says something.
+    /// Only for the kinds that the sweep, a list or a scan finds and then has to identify. Others give `None`.
     pub fn parse(key: &Key) -> Option<Self> {
         let mut segments = key.partition.split('/');
         let kind = segments.next()?;

@@ -11,7 +11,6 @@ mod retry;
 mod swap;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use oncue_model::Time;
 
@@ -24,8 +23,7 @@ pub(crate) use self::lists::List;
 pub use self::lists::checked_cursor;
 pub(crate) use self::records::{Encoded, Scan};
 pub use self::records::{Record, Saved};
-pub(crate) use self::retry::RetryBudget;
-use self::retry::Retrying;
+pub(crate) use self::retry::{RetryBudget, best_effort};
 pub(crate) use self::swap::{Claim, Decision};
 use crate::Result;
 use crate::ports::{Blobs, Clock, Entropy, Ports, Store};
@@ -49,15 +47,10 @@ pub(crate) struct Storage {
 }
 
 impl Storage {
-    /// A call that fails is tried again for as long as `retry_budget` allows.
+    /// `retry_budget` is that of the `ports`. Conflicts are borne for as long.
     pub fn new(ports: &Ports, retry_budget: RetryBudget) -> Self {
-        let mut store = ports.store.clone();
-        let mut blobs = ports.blobs.clone();
-        if retry_budget.0 > Duration::ZERO {
-            store = Arc::new(Retrying { port: store, budget: retry_budget });
-            blobs = Arc::new(Retrying { port: blobs, budget: retry_budget });
-        }
-        Self { store, blobs, clock: ports.clock.clone(), entropy: ports.entropy.clone(), retry_budget }
+        let Ports { store, blobs, clock, entropy, .. } = ports.clone();
+        Self { store, blobs, clock, entropy, retry_budget }
     }
 
     /// Returns once every write so far is durable.

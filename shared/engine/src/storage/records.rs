@@ -1,14 +1,14 @@
 //! Reading and writing typed records, one call at a time.
 
 use std::marker::PhantomData;
-use std::ops::Deref;
+use std::ops::{Bound, Deref};
 
 use bytes::Bytes;
 use oncue_model::{Json, Time};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Collection, Partition, Storage, codec};
+use super::{Cleanup, Collection, Partition, Storage, codec};
 use crate::ports::{Expect, ITEM_BYTES, Index, Item, Key, Page, Write};
 use crate::{Error, Result};
 
@@ -67,9 +67,20 @@ impl<T: Record> Saved<T> {
 pub(crate) struct Encoded<T> {
     pub value: T,
     data: Bytes,
+    /// A write that is still being tried at this time is given up.
+    deadline: Option<Time>,
 }
 
 impl<T> Encoded<T> {
+    /// For a record that names the blobs of `cleanup`, and so must not be written once the sweep may be deleting them.
+    pub fn naming(self, cleanup: &Cleanup) -> Self {
+        Self { deadline: Some(cleanup.last_time_to_name()), ..self }
+    }
+
+    pub(super) fn is_too_late(&self, now: Time) -> bool {
+        self.deadline.is_some_and(|deadline| deadline <= now)
+    }
+
     pub fn size(&self) -> usize {
         self.data.len()
     }
@@ -80,13 +91,15 @@ pub(super) enum Put<T> {
     Done(Saved<T>),
     /// With what is there instead.
     Conflict(Option<Saved<T>>),
+    /// Its deadline has passed. It may have landed before that.
+    TooLate,
 }
 
 impl Storage {
     pub fn encode<T: Record>(&self, value: T) -> Result<Encoded<T>> {
         let mut text = Vec::with_capacity(1024);
         serde_json::to_writer(&mut text, &value).map_err(|error| Error::Invalid(error.to_string()))?;
-        Ok(Encoded { data: codec::encode(&text, self.store.packs_above())?, value })
+        Ok(Encoded { data: codec::encode(&text, self.store.packs_above())?, value, deadline: None })
     }
 
     pub async fn get<T: Record>(&self, key: &Key) -> Result<Option<Saved<T>>> {
@@ -111,7 +124,7 @@ impl Storage {
     ) -> Result<Option<Saved<T>>> {
         match self.put_if(key, self.encode(value)?, unchanged(read)).await? {
             Put::Done(written) => Ok(Some(written)),
-            Put::Conflict(_) => Ok(None),
+            Put::Conflict(_) | Put::TooLate => Ok(None),
         }
     }
 
@@ -121,14 +134,23 @@ impl Storage {
         record: Encoded<T>,
         expect: Expect,
     ) -> Result<Put<T>> {
-        let Encoded { value, data } = record;
+        if record.is_too_late(self.now()) {
+            return Ok(Put::TooLate);
+        }
+        let Encoded { value, data, deadline } = record;
         if data.len() > ITEM_BYTES {
             let why = format!("{} has outgrown the limit of {ITEM_BYTES} bytes", key.partition);
             return Err(Error::TooLarge(why));
         }
         let version = self.random();
         let item = Item { key: key.clone(), version, data, index: value.index(&key) };
-        match self.store.put(item, expect).await? {
+        let put = self.store.put(item, expect);
+        let written = match deadline {
+            Some(deadline) => tokio::time::timeout(deadline.since(self.now()), put).await,
+            None => Ok(put.await),
+        };
+        let Ok(written) = written else { return Ok(Put::TooLate) };
+        match written? {
             // A write whose reply was lost, and which was then repeated, collides with itself. That is no conflict.
             Write::Conflict(current) if current.as_ref().is_none_or(|item| item.version != version) => {
                 Ok(Put::Conflict(current.map(Saved::decode).transpose()?))
@@ -177,7 +199,7 @@ impl Storage {
     }
 
     pub fn scan<T: Record>(&self, collection: Collection) -> Scan<'_, T> {
-        Scan { storage: self, shared: collection.key(""), from: Some(String::new()), record: PhantomData }
+        Scan { storage: self, shared: collection.key(""), from: Some(Bound::Unbounded), record: PhantomData }
     }
 
     /// For a collection that is known to be small.
@@ -195,20 +217,20 @@ pub(crate) struct Scan<'a, T> {
     storage: &'a Storage,
     /// The partition, and the start of the sort key, that all members have.
     shared: Key,
-    /// The lowest sort key of the next page. `None` after the last page.
-    from: Option<String>,
+    /// The sort key at or after which the next page begins. `None` after the last page.
+    from: Option<Bound<String>>,
     record: PhantomData<T>,
 }
 
 impl<T: Record> Scan<'_, T> {
     /// Begins at the member with this name, or the next one.
     pub fn starting_at(self, name: &str) -> Self {
-        Self { from: Some(format!("{}{name}", self.shared.sort)), ..self }
+        Self { from: Some(Bound::Included(format!("{}{name}", self.shared.sort))), ..self }
     }
 
     /// Begins after this whole sort key.
     pub fn starting_after(self, sort: &str) -> Self {
-        Self { from: Some(just_after(sort)), ..self }
+        Self { from: Some(Bound::Excluded(sort.to_owned())), ..self }
     }
 
     /// Whether there may be another page.
@@ -218,17 +240,22 @@ impl<T: Record> Scan<'_, T> {
 
     /// Up to `size` records, and never none.
     pub async fn next_page(&mut self, size: usize) -> Result<Option<Vec<Saved<T>>>> {
-        let Some(from) = &self.from else { return Ok(None) };
-        let items = self.storage.store.range(&self.shared.partition, &self.shared.sort, from, size).await?;
-        self.from = items.get(size - 1).map(|last| just_after(&last.key.sort));
+        let (from, excludes_it) = match &self.from {
+            None => return Ok(None),
+            Some(Bound::Unbounded) => ("", false),
+            Some(Bound::Included(from)) => (from.as_str(), false),
+            Some(Bound::Excluded(from)) => (from.as_str(), true),
+        };
+        // The store begins at `from`, and a key may be too long to make the next one by adding to it.
+        let Key { partition, sort: prefix } = &self.shared;
+        let mut items =
+            self.storage.store.range(partition, prefix, from, size + usize::from(excludes_it)).await?;
+        items.retain(|item| !excludes_it || item.key.sort != from);
+        items.truncate(size);
+        self.from = items.get(size - 1).map(|last| Bound::Excluded(last.key.sort.clone()));
         if items.is_empty() {
             return Ok(None);
         }
         items.into_iter().map(Saved::decode).collect::<Result<_>>().map(Some)
     }
-}
-
-/// No key holds a control character, so none sorts between `sort` and this.
-fn just_after(sort: &str) -> String {
-    format!("{sort} ")
 }

@@ -7,6 +7,7 @@
 use std::future::ready;
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use oncue_model::Time;
 
 use super::records::{Put, unchanged};
@@ -14,7 +15,7 @@ use super::{Encoded, Record, Saved, Storage};
 use crate::ports::Key;
 use crate::{Error, Result};
 
-/// How many conflicts a caller bears at once, and then again for each second of its retry budget.
+/// A caller gives up after this many conflicts in a row. Each second of retry budget allows as many more.
 const CONFLICTS: u64 = 200;
 /// After this many conflicts in a row, a writer pauses before each further try.
 const CONFLICTS_WITHOUT_PAUSE: u64 = 2;
@@ -52,7 +53,21 @@ impl<T> Claim<T> {
 impl Storage {
     /// Asks `decide` what to do with the record, and does it on condition that the record has not changed.
     /// If it has, asks again. `current` is what the caller has read, or assumes, to be there.
-    pub async fn compare_and_swap<T: Record, Answer, F>(
+    ///
+    /// The future holds several versions of the record. It is boxed, or that of each caller would be as large.
+    pub fn compare_and_swap<T: Record, Answer, F>(
+        &self,
+        key: &Key,
+        current: Option<Saved<T>>,
+        decide: impl FnMut(Option<Saved<T>>) -> F,
+    ) -> impl Future<Output = Result<Swapped<T, Answer>>>
+    where
+        F: Future<Output = Result<Decision<T, Answer>>>,
+    {
+        Box::pin(self.swap_until_decided(key, current, decide))
+    }
+
+    async fn swap_until_decided<T: Record, Answer, F>(
         &self,
         key: &Key,
         mut current: Option<Saved<T>>,
@@ -69,6 +84,7 @@ impl Storage {
                     match self.put_if(key.clone(), next, unchanged(current.as_ref())).await? {
                         Put::Done(written) => return Ok(Swapped { record: Some(written), answer }),
                         Put::Conflict(found) => winner = found,
+                        Put::TooLate => {}
                     }
                 }
                 Decision::Delete(answer) => match &current {
@@ -84,7 +100,9 @@ impl Storage {
             }
             current = if winner.is_some() { winner } else { self.get(key).await? };
         }
-        Err(Error::Unavailable(format!("too many writers compete for {}", key.partition).into()))
+        Err(Error::Unavailable(
+            format!("too many writers compete for {}, or a blob that it names is gone", key.partition).into(),
+        ))
     }
 
     /// Replaces a record that has been read with what `change` gives, and tells whether it gave anything.
@@ -135,6 +153,22 @@ impl Storage {
         self.compare_and_swap(&key, Some(record), decide).await.map(drop)
     }
 
+    /// Reads a record and, through `load`, the blobs that it names. `load` gives `None` if one of them is gone, as
+    /// when a writer has replaced it, and is then called again with the newer record.
+    pub async fn read_with_blobs<T: Record, Loaded, F>(
+        &self,
+        key: &Key,
+        read: Option<Saved<T>>,
+        load: impl Fn(Option<Saved<T>>) -> F,
+    ) -> Result<Loaded>
+    where
+        F: Future<Output = Result<Option<Loaded>>>,
+    {
+        let decide =
+            |current| load(current).map_ok(|loaded| loaded.map_or(Decision::ReadAgain, Decision::Keep));
+        Ok(self.compare_and_swap(key, read, decide).await?.answer)
+    }
+
     /// The idempotency claim: writes `record`, unless the key has an earlier one that `still_holds`.
     /// Without a `known` record, the write is tried before anything is read.
     pub async fn claim<T: Record, F>(
@@ -155,6 +189,9 @@ impl Storage {
                     && holds.await?
                 {
                     return Ok(Decision::Keep(false));
+                }
+                if record.is_too_late(self.now()) {
+                    return Err(Error::Unavailable("storing the files took too long".into()));
                 }
                 Ok(Decision::Put(record.clone(), true))
             }

@@ -13,7 +13,7 @@ use tokio::sync::OnceCell;
 use super::Reporter;
 use crate::project::Redactor;
 use crate::run::{Artifact, Change, EventType, Input, Level, LinkedPage, LocalLease, LogEvent, Run, Stored};
-use crate::storage::Saved;
+use crate::storage::{Saved, best_effort};
 use crate::{Deadline, Engine, Error, Result};
 
 pub struct Attempt {
@@ -158,7 +158,9 @@ impl Attempt {
         }
         let discarded = std::mem::take(&mut *self.discarded.lock());
         // Whatever is not deleted here goes with the run.
-        self.engine.run_data.delete_values(&self.run.reference(), &discarded).await.ok();
+        if !discarded.is_empty() {
+            best_effort(self.engine.run_data.delete_values(&self.run.reference(), &discarded)).await;
+        }
         Ok(())
     }
 

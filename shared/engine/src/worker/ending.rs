@@ -11,6 +11,7 @@ use oncue_model::{Json, Time};
 use super::{Attempt, Step};
 use crate::Result;
 use crate::run::{Change, End, EventType, Level, Stored};
+use crate::storage::best_effort;
 
 impl Attempt {
     pub(super) async fn conclude(&self, step: Step) -> Result<()> {
@@ -56,7 +57,7 @@ impl Attempt {
         }
         self.replace_checkpoint(Change::Retry { checkpoint, pause }).await?;
         // The next try makes sure of this before it begins.
-        self.engine.dependents.wind_down_tries(&self.run, self.run.retries() + 1).await.ok();
+        best_effort(self.engine.dependents.wind_down_tries(&self.run, self.run.retries() + 1)).await;
         Ok(())
     }
 

@@ -109,11 +109,16 @@ impl Attempt {
         let lock = Lock::Workspace(name.clone());
         self.record(Dependent::Lock(lock.clone())).await?;
         let workspace = self.engine.workspaces.open(&self.project, name);
-        workspace.fence(self.run.id(), || self.engine.key_queues.lock(&self.run, &lock)).await
+        workspace.become_writer(self.run.id(), || self.engine.key_queues.lock(&self.run, &lock)).await
     }
 
     pub async fn unlock_workspace(&self, name: &Name) -> Result<()> {
         self.engine.key_queues.unlock(&self.run, &Lock::Workspace(name.clone())).await
+    }
+
+    /// For a run that goes on without the task that a crash has cut short, and does not know which workspace that had.
+    pub async fn unlock_all_workspaces(&self) -> Result<()> {
+        self.engine.dependents.release_locks(&self.run).await
     }
 
     /// A run that waits for a lock is woken when it gets it. This is when it asks again all the same, in case the

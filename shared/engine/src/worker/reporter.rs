@@ -17,6 +17,8 @@ use crate::{Engine, Error, Result};
 /// A call to the outside begins only if the store has shown the lease this recently.
 const CONFIRMED_FOR: Duration = Duration::from_secs(1);
 
+const LONGEST_HEARTBEAT_READ: Duration = Duration::from_secs(2);
+
 /// What goes with the next write, whatever that changes.
 #[derive(Default)]
 pub(super) struct Additions {
@@ -94,9 +96,10 @@ impl Reporter {
         if has_news || !writer.record.is_leased(self.runs.storage.now() + LEASE * 2 / 3) {
             return self.write(&mut writer, Change::None).await;
         }
-        match self.confirm_lease(&mut writer).await {
-            Err(Error::Unavailable(_)) => Ok(()),
-            result => result,
+        // A read that keeps failing must not hold up the next renewal.
+        match tokio::time::timeout(LONGEST_HEARTBEAT_READ, self.confirm_lease(&mut writer)).await {
+            Err(_) | Ok(Err(Error::Unavailable(_))) => Ok(()),
+            Ok(result) => result,
         }
     }
 

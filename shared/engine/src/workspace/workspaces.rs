@@ -78,13 +78,13 @@ impl Workspaces {
     /// For a clean-up: the folder and the blobs that the head with this key names.
     pub(crate) async fn named_by(&self, key: &Key) -> Result<BTreeSet<String>> {
         let named = |head: Option<Saved<Head>>| async move {
-            let Some(head) = head else { return Ok(Decision::Keep(BTreeSet::new())) };
-            let Some(manifest) = self.manifest(&head).await? else { return Ok(Decision::ReadAgain) };
+            let Some(head) = head else { return Ok(Some(BTreeSet::new())) };
+            let Some(manifest) = self.manifest(&head).await? else { return Ok(None) };
             let mut named = blobs_of(key, &head, &manifest);
             named.insert(blob(key, &head.generation));
-            Ok(Decision::Keep(named))
+            Ok(Some(named))
         };
-        Ok(self.storage.compare_and_swap(key, self.storage.get(key).await?, named).await?.answer)
+        self.storage.read_with_blobs(key, self.storage.get(key).await?, named).await
     }
 
     /// `None` if a writer has replaced it since `head` was read.
@@ -177,15 +177,13 @@ impl Workspace<'_> {
         let then = &then;
         let read = |head: Option<Saved<Head>>| async move {
             let Some(head) = head else {
-                return if self.is_declared { Ok(Decision::Keep(T::default())) } else { Err(self.missing()) };
+                return if self.is_declared { Ok(Some(T::default())) } else { Err(self.missing()) };
             };
-            let Some(mut manifest) = self.workspaces.manifest(&head).await? else {
-                return Ok(Decision::ReadAgain);
-            };
+            let Some(mut manifest) = self.workspaces.manifest(&head).await? else { return Ok(None) };
             manifest.retain(|path, _| is_wanted(path));
-            Ok(then(manifest).await?.map_or(Decision::ReadAgain, Decision::Keep))
+            then(manifest).await
         };
-        Ok(self.storage.compare_and_swap(&self.key, self.storage.get(&self.key).await?, read).await?.answer)
+        self.storage.read_with_blobs(&self.key, self.storage.get(&self.key).await?, read).await
     }
 
     /// `None` if a writer has replaced one of their packs.
@@ -201,7 +199,7 @@ impl Workspace<'_> {
     }
 
     /// Makes `run` the writer if `take_lock` gives it the lock, and answers whether it did.
-    pub(crate) async fn fence<F: Future<Output = Result<bool>>>(
+    pub(crate) async fn become_writer<F: Future<Output = Result<bool>>>(
         &self,
         run: RunId,
         take_lock: impl Fn() -> F,
@@ -233,9 +231,9 @@ impl Workspace<'_> {
             let Some((next, cleanup)) = self.upload(&head, changes).await? else {
                 return Ok(Decision::ReadAgain);
             };
-            let is_too_late = cleanup.is_too_late(self.storage.now());
+            let record = self.storage.encode(next)?.naming(&cleanup);
             cleanups.lock().push(cleanup);
-            Ok(if is_too_late { Decision::ReadAgain } else { Decision::Put(self.storage.encode(next)?, ()) })
+            Ok(Decision::Put(record, ()))
         };
         self.storage.compare_and_swap(&self.key, self.storage.get(&self.key).await?, decide).await?;
         let cleanups = std::mem::take(&mut *cleanups.lock());

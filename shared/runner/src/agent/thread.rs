@@ -65,11 +65,15 @@ pub async fn lock(attempt: &Attempt) -> Result<bool> {
     let Some(key) = key(run) else { return Ok(true) };
     if let Some(thread) = read(attempt, &key).await?
         && let Some(&(_, holder)) = thread.format_1_queue.first()
-        && holder != run.id()
-        && let Some(holder) = attempt.engine.runs.find(&run.reference().with_id(holder)).await?
-        && !holder.has_ended()
     {
-        return Ok(false);
+        // It has the thread already, and all others wait for it here.
+        if holder == run.id() {
+            return Ok(true);
+        }
+        let holder = attempt.engine.runs.find(&run.reference().with_id(holder)).await?;
+        if holder.is_some_and(|holder| !holder.has_ended()) {
+            return Ok(false);
+        }
     }
     attempt.lock_thread().await
 }

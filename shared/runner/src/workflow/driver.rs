@@ -117,6 +117,9 @@ impl<'a> Driver<'a> {
         if self.checkpoint.point.task_has_begun {
             // Only a crash in the middle of the task leaves this set.
             self.checkpoint.point.task_has_begun = false;
+            if matches!(state.task, Task::Shell(_)) {
+                self.attempt.unlock_all_workspaces().await?;
+            }
             return self.finish_task(&name, state, Verdict::interrupted().into()).await;
         }
         let awaits_retry = self.position().tries > 0 && now < self.position().since;

@@ -9,8 +9,8 @@ use oncue_model::Time;
 use oncue_model::values::name::Name;
 use serde::{Deserialize, Serialize};
 
-use super::{KeyQueues, QueueChange, Ticket, queue_id};
-use crate::run::{NextAction, QueueName, Run};
+use super::{KeyQueues, QueueChange, Ticket};
+use crate::run::{NextAction, Run};
 use crate::storage::KeyQueueId;
 use crate::{Result, hex_digest};
 
@@ -24,10 +24,9 @@ pub(crate) enum Lock {
 }
 
 impl Lock {
-    /// `None` if the run has no thread, or has got through the thread's queue with its own slot.
+    /// `None` if the run has no thread.
     pub fn for_thread_of(run: &Run) -> Option<Self> {
-        let has_slot = run.slot().is_some_and(|slot| matches!(slot.queue, QueueName::Thread(_)));
-        run.thread_name().filter(|_| !has_slot).map(Self::Thread)
+        run.thread_name().map(Self::Thread)
     }
 
     /// When a run that has waited since then asks again: the longer it has waited, the later.
@@ -36,12 +35,11 @@ impl Lock {
     }
 
     fn queue(&self, run: &Run) -> KeyQueueId {
-        match self {
-            Self::Thread(name) => queue_id(run, &QueueName::Thread(name.clone())),
-            Self::Workspace(name) => {
-                KeyQueueId { project: run.project.clone(), digest: hex_digest(&["workspace", name]) }
-            }
-        }
+        let digest = match self {
+            Self::Thread(name) => hex_digest(&["thread", name]),
+            Self::Workspace(name) => hex_digest(&["workspace", name]),
+        };
+        KeyQueueId { project: run.project.clone(), digest }
     }
 
     fn ticket(&self, run: &Run, now: Time) -> Ticket {

@@ -20,7 +20,7 @@ use self::state::{Chunk, QueueState, Ticket};
 use super::LiveWebhooks;
 use crate::ports::{Index, Key};
 use crate::run::{Event, QueueName, QueueSlot, Run, RunRef, Runs};
-use crate::storage::{Decision, KeyQueueId, List, Record, RecordKey, Saved, Storage};
+use crate::storage::{Decision, KeyQueueId, List, Record, RecordKey, Saved, Storage, best_effort};
 use crate::{Result, hex_digest};
 
 /// The queue for those of a webhook's runs that have no concurrency key.
@@ -81,7 +81,8 @@ struct Holders {
     all: Vec<Ticket>,
     /// Those that the change has let in.
     admitted: Vec<Ticket>,
-    /// Whether the earlier holders, too, may have to be told or evicted.
+    /// Whether to look at the earlier holders too. One may not have been told because a process crashed, or may
+    /// have ended without leaving.
     checks_all: bool,
     is_lifted: bool,
     /// Chunks that the change has taken in.
@@ -153,8 +154,8 @@ impl KeyQueues {
                 return Ok(());
             }
             holders = self.change(queue, QueueChange::Evict(&unused)).await?;
-            // A ticket of the caller's that is let in only now is told like any other.
-            own.take_if(|own| holders.admitted.contains(own));
+            // The caller has gone by the first change. If its ticket is let in only now, it is told like any other.
+            own = None;
         }
     }
 
@@ -185,7 +186,7 @@ impl KeyQueues {
             self.storage.compare_and_swap(&key, self.storage.get(&key).await?, decide).await?.answer;
         for chunk in &holders.used_chunks {
             // Nothing refers to it any more; at worst it is left behind.
-            self.storage.delete(chunk).await.ok();
+            best_effort(self.storage.delete(chunk)).await;
         }
         Ok(holders)
     }
@@ -206,7 +207,7 @@ impl KeyQueues {
         let chunk_key =
             |number| Key::from(RecordKey::KeyQueueChunk { queue: id.clone(), epoch: before.epoch, number });
         let mut queue = before.clone();
-        if let Some((number, chunk)) = queue.make(change) {
+        if let Some((number, chunk)) = queue.apply(change) {
             self.storage.put(chunk_key(number), chunk).await?;
         }
         if let Some(sources) = queue.sources.as_ref().filter(|_| queue.state.has_waiters()) {
@@ -244,8 +245,8 @@ impl KeyQueues {
 }
 
 impl KeyQueue {
-    /// Gives a chunk and its number, if one must be stored before this record is.
-    fn make(&mut self, change: QueueChange) -> Option<(u64, Chunk)> {
+    /// Makes the change, but lets nobody in. Gives a chunk and its number, if one must be stored before this record is.
+    fn apply(&mut self, change: QueueChange) -> Option<(u64, Chunk)> {
         if let QueueChange::Join(run, slot) | QueueChange::Leave(run, slot) = change {
             self.sources.get_or_insert_with(|| LimitSources::of(run, slot, self.limit));
         }

@@ -2,8 +2,8 @@
 //!
 //! The waiting tickets are the front, then the chunks, then the back. Chunks are records of their own, so the
 //! queue's record stays small and each step costs the same however many wait. A ticket may be in a queue twice,
-//! or after its run has ended; it is passed over when it is admitted. Runs that are already executing, and take
-//! the queue as a lock, go before all of these.
+//! or after its run has ended; it is passed over when it is admitted. A queue that is used as a lock has a short
+//! sorted list of waiters instead.
 
 use std::collections::VecDeque;
 
@@ -31,6 +31,7 @@ pub(super) enum Ticket {
         /// Such runs are let in by this time, whichever asked first.
         since: Time,
         /// For a lock that is held only while a worker is at it: the number of the run's lease that last took it.
+        /// So a run that takes it again has a new ticket, which a late eviction of the old one leaves alone.
         lease: Option<u32>,
     },
 }
@@ -213,10 +214,17 @@ mod tests {
             (vec![lock(1, 5, 1)], Join(lock(1, 5, 2)), vec![lock(1, 5, 2)]),
             (vec![lock(1, 5, 2)], Leave(lock(1, 5, 1)), vec![lock(1, 5, 2)]),
             (vec![lock(1, 5, 1)], Join(lock(2, 4, 1)), vec![lock(1, 5, 1), lock(2, 4, 1)]),
-            (vec![slot(1), lock(2, 5, 1)], Join(lock(2, 5, 2)), vec![slot(1), lock(2, 5, 1)]),
-            (vec![slot(1), lock(2, 5, 1)], Join(lock(3, 4, 1)), vec![slot(1), lock(3, 4, 1), lock(2, 5, 1)]),
-            (vec![slot(1), lock(2, 5, 1)], Join(lock(3, 5, 1)), vec![slot(1), lock(2, 5, 1), lock(3, 5, 1)]),
-            (vec![slot(1), slot(2)], Join(lock(3, 0, 1)), vec![slot(1), lock(3, 0, 1), slot(2)]),
+            (vec![lock(1, 0, 1), lock(2, 5, 1)], Join(lock(2, 5, 2)), vec![lock(1, 0, 1), lock(2, 5, 1)]),
+            (
+                vec![lock(1, 0, 1), lock(2, 5, 1)],
+                Join(lock(3, 4, 1)),
+                vec![lock(1, 0, 1), lock(3, 4, 1), lock(2, 5, 1)],
+            ),
+            (
+                vec![lock(1, 0, 1), lock(2, 5, 1)],
+                Join(lock(3, 5, 1)),
+                vec![lock(1, 0, 1), lock(2, 5, 1), lock(3, 5, 1)],
+            ),
         ];
         for (joined, step, expected) in cases {
             let mut queue = Whole::default();

@@ -53,8 +53,8 @@ impl Record for Throttle {
 }
 
 impl Throttle {
-    /// For when the time to give out slots has been set.
-    fn plan(&mut self, now: Time) {
+    /// Has the sweep back up the message for `spacing.wake`.
+    fn set_due(&mut self, now: Time) {
         self.due = self.spacing.wake.map(|wake| due_for_timer(wake, now));
     }
 }
@@ -121,8 +121,9 @@ impl Throttles {
             return Ok(true);
         }
 
-        // The run stays due until the throttle is. The throttle's record is written even if it has not changed,
-        // so that whoever has just found nobody waiting cannot put it to rest.
+        // The run is listed, then the throttle is made due, and only then does the run stop being due itself. The
+        // throttle's record is written even if it has not changed, so that whoever has just found nobody waiting
+        // cannot mark it as idle.
         let entry = RecordKey::ThrottleWaiter {
             project: run.project.clone(),
             throttle: throttle.meter.clone(),
@@ -137,7 +138,7 @@ impl Throttles {
             let mut record = with_rate(stored);
             woken_at = None;
             if record.spacing.note_waiter(interval, now) {
-                record.plan(now);
+                record.set_due(now);
                 woken_at = Some(now);
             }
             Some(record)
@@ -189,16 +190,16 @@ impl Throttles {
                 let mut throttle = throttle.clone();
                 slots = throttle.spacing.take_slots(waiting.len(), interval, now);
                 if slots.len() < waiting.len() {
-                    throttle.plan(now);
+                    throttle.set_due(now);
                 }
                 Some(throttle)
             };
             self.storage.update(&mut throttle, take_slots).await?;
-            let is_booked = slots.len() < waiting.len();
-            let gifts: Vec<_> =
+            let are_slots_used_up = slots.len() < waiting.len();
+            let grants: Vec<_> =
                 waiting.into_iter().zip(slots).map(|(run, slot)| self.give_slot(run, slot)).collect();
-            stream::iter(gifts).buffered(AT_ONCE).try_collect::<()>().await?;
-            if let Some(wake) = throttle.spacing.wake.filter(|_| is_booked) {
+            stream::iter(grants).buffered(AT_ONCE).try_collect::<()>().await?;
+            if let Some(wake) = throttle.spacing.wake.filter(|_| are_slots_used_up) {
                 let subject =
                     Subject::Throttle { project: project.clone(), name: name.to_owned(), wake: Some(wake) };
                 self.outbox.send_at(subject, wake).await;

@@ -223,7 +223,7 @@ impl Run {
         Ok(Transition { run, effects })
     }
 
-    /// Also changes the other fields. If it refuses, the run is discarded.
+    /// Also changes the other fields. It may do so before it refuses, so the caller passes a copy.
     fn next_phase(&mut self, event: &Event, now: Time) -> Result<Phase, Refusal> {
         use Phase::*;
         let can_start = self.next_action(now) == NextAction::Start;
