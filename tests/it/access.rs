@@ -7,16 +7,13 @@ use serde_json::{Value, json};
 use crate::mock::Mock;
 use crate::models::{Say, config};
 use crate::outbound::rsa_key;
-use crate::site::{Files, Host, Reply, Site, until};
+use crate::site::{ANN, BOB, Files, Host, Reply, Site, until};
 
 on_both_hosts!(
     callers_share_no_key_thread_or_run,
     no_chain_gives_a_caller_more_than_its_token,
     an_issuers_tokens_are_checked_and_its_keys_may_rotate,
 );
-
-const ANN: &str = "the-first-token-of-the-tests";
-const BOB: &str = "the-second-token-of-the-tests";
 
 fn site_for(host: Host, mock: &Mock, permissions: &str, files: Files) -> Site {
     let tokens = format!(
@@ -56,7 +53,8 @@ async fn callers_share_no_key_thread_or_run(host: Host) {
         .await
         .run()
     };
-    let (first, other) = (start(ANN, "k").await, start(BOB, "k").await);
+    let first = start(ANN, "k").await;
+    let other = start(BOB, "k").await;
     site.ended(&first).await;
     let second = start(ANN, "l").await;
     assert!(first != other && start(ANN, "k").await == first);
@@ -127,7 +125,12 @@ async fn no_chain_gives_a_caller_more_than_its_token(host: Host) {
         assert!(run.contains(lacking), "{run}");
     }
     // A hook of one caller's making does not hear of another's runs.
-    let hook = json!({"name": "h", "on": "workflow.completed", "workflow": "open", "params": {"tool": "workspace_list", "with": {}}});
+    let hook = json!({
+        "name": "h",
+        "on": "workflow.completed",
+        "workflow": "open",
+        "params": {"tool": "workspace_list", "with": {}},
+    });
     assert!(through("hook_create", hook).await.contains("\"completed\""));
     let unseen = site.workflow("open", json!({"tool": "workspace_list", "with": {}})).await;
     site.output(&unseen).await;
@@ -157,7 +160,13 @@ async fn an_issuers_tokens_are_checked_and_its_keys_may_rotate(host: Host) {
     let site =
         Site::start(host, &[("oncue.yaml", &format!("oidc: {{issuer: '{issuer}', audience: oncue}}"))]);
     let status = async |key: usize, id: &str, (claim, value): (&str, Value)| {
-        let mut claims = json!({"iss": issuer, "aud": "oncue", "sub": "u", "exp": 4_102_444_800u64, "permissions": ["project:read"]});
+        let mut claims = json!({
+            "iss": issuer,
+            "aud": "oncue",
+            "sub": "u",
+            "exp": 4_102_444_800u64,
+            "permissions": ["project:read"],
+        });
         claims[claim] = value;
         let header = jsonwebtoken::Header {
             kid: Some(id.into()),

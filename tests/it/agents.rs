@@ -165,7 +165,13 @@ async fn an_agent_cannot_wait_for_its_own_thread(host: Host) {
 #[tokio::test]
 async fn a_model_is_told_of_arguments_that_are_not_json() {
     let mock = Mock::start(|asked| {
-        let call = |id, text| json!({"id": id, "type": "function", "function": {"name": "count", "arguments": text}});
+        let call = |id, text| {
+            json!({
+                "id": id,
+                "type": "function",
+                "function": {"name": "count", "arguments": text},
+            })
+        };
         let reply = json!({"choices": [{"message": {"tool_calls": [call("a", "{\"a\": "), call("b", "")]}}]});
         if asked.number == 0 {
             axum::response::IntoResponse::into_response(axum::Json(reply))
@@ -188,9 +194,12 @@ async fn a_model_is_told_of_arguments_that_are_not_json() {
 /// Every seventh call to the model ends the deadline, as the end of a function's time does.
 #[tokio::test]
 async fn a_step_costs_the_same_however_late_and_a_deadline_may_come_at_any() {
-    let (world, written) = (World::new(0, &[]), Arc::new(parking_lot::Mutex::new(Vec::new())));
+    let world = World::new(0, &[]);
+    let written = Arc::new(parking_lot::Mutex::new(Vec::new()));
     let current = Arc::new(parking_lot::Mutex::new(Arc::new(Deadline::default())));
-    let (shared, noted, ending) = (world.shared.clone(), written.clone(), current.clone());
+    let shared = world.shared.clone();
+    let noted = written.clone();
+    let ending = current.clone();
     let mock = Mock::start(move |asked| {
         let items: usize = shared.store.items.lock().values().map(|item| item.data.len()).sum();
         noted.lock().push(items + shared.blobs.0.lock().values().map(|blob| blob.len()).sum::<usize>());
@@ -203,7 +212,8 @@ async fn a_step_costs_the_same_however_late_and_a_deadline_may_come_at_any() {
     });
     world.write(&[("oncue.yaml", &config(&mock)), ("recipes/a.yaml", COUNTER), COUNT]);
     world.shared.plan.lock().online = true;
-    let (worker, mut shifts) = (world.worker(world.publish().await), 0);
+    let worker = world.worker(world.publish().await);
+    let mut deadlines = 0;
     let id = world.start("/agents/a/runs", &json!({})).await;
     while !world.run(&id).has_ended() {
         let deadline = Arc::new(Deadline::default());
@@ -216,13 +226,13 @@ async fn a_step_costs_the_same_however_late_and_a_deadline_may_come_at_any() {
             )
             .await
             .unwrap();
-        shifts += 1;
+        deadlines += 1;
     }
     assert_eq!(world.view(&id).await["output"], json!({"text": "Done"}));
     assert_eq!((mock.asked("/").len(), world.scripts.executions.lock().len()), (61, 60));
     let written = written.lock();
     assert!(
-        shifts > 8 && written[60] - written[40] < (written[20] - written[0]) * 5 / 4,
-        "{shifts} {written:?}"
+        deadlines > 8 && written[60] - written[40] < (written[20] - written[0]) * 5 / 4,
+        "{deadlines} {written:?}"
     );
 }

@@ -20,13 +20,14 @@ pub fn check(folder: &Path) -> Value {
 }
 
 pub fn problems(folder: &Path) -> Vec<String> {
-    let place = |problem: &Value| {
+    let location = |problem: &Value| {
         format!("{}:{} {}", problem["file"], problem["line"], problem["code"]).replace('"', "")
     };
-    check(folder)["problems"].as_array().unwrap().iter().map(place).collect()
+    check(folder)["problems"].as_array().unwrap().iter().map(location).collect()
 }
 
-/// Serves `project` with nothing set up, pastes the line that it prints into a shell, and gives what that shows.
+/// Serves `project` with nothing set up, pastes the line that it prints into a shell, and gives what
+/// that shows.
 fn paste_the_printed_line(from: &Path, arguments: &[&str]) -> String {
     let mut serve = oncue(from, arguments);
     let mut process =

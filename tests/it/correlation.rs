@@ -1,4 +1,5 @@
-//! A workflow that waits gets the deliveries that came after it was accepted: none from before, and none is lost.
+//! A workflow that waits gets the deliveries that came after it was accepted: none from before, and
+//! none is lost.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
@@ -76,7 +77,8 @@ mod slow {
         let waiters = each(0..2000, 16, async |_| site.workflow("collect", json!({"order": 7})).await).await;
         each(&waiters, 16, async |id| site.reaches(id, "waiting").await).await;
 
-        // A kill that comes before the delivery is stored shows nothing, so each one comes later than the last.
+        // A kill that comes before the delivery is stored shows nothing, so each one comes later than
+        // the last.
         let mut delay = Duration::from_millis(80);
         loop {
             let witness = site.workflow("witness", json!({})).await;

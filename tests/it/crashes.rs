@@ -8,7 +8,7 @@ use rustix::process::{Resource, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::limits::cap;
-use crate::ordering::{KEYED, assert_in_turn};
+use crate::ordering::{KEYED, assert_sequential};
 use crate::site::{Host, Reply, Site, each, until};
 
 const SENDERS: usize = 8;
@@ -49,14 +49,14 @@ impl Senders {
         each(self.last_runs(), 1, async |id| site.ended(&id).await).await;
     }
 
-    /// Each delivery must have one run, which completes in its turn, and there must be no other.
+    /// Each delivery must have one run, which completes in its sender's order, and there must be no other.
     pub async fn assert_each_ran_once(&self, site: &Site) {
         let mut accepted = Vec::new();
         for sender in &self.0 {
             let ids = sender.lock().clone();
             let runs = each(&ids, 4, async |id| site.ended(id).await).await;
             assert_eq!(runs.iter().find(|run| run["status"] != "completed"), None);
-            assert_in_turn(&runs);
+            assert_sequential(&runs);
             accepted.extend(ids);
         }
         let runs = site.runs("").await;
@@ -76,7 +76,8 @@ pub fn large_payload() -> Value {
 const KILLS_IN_A_ROW: usize = 2;
 
 async fn kill_the_server_under_load(kills: usize) {
-    let (mut site, senders) = (Site::start(Host::Local, &KEYED), Senders::default());
+    let mut site = Site::start(Host::Local, &KEYED);
+    let senders = Senders::default();
     let mut rng = fastrand::Rng::with_seed(1);
     for kill in 1..=kills {
         let until_the_kill = Cell::new(rng.u32(1..=24));
@@ -107,7 +108,8 @@ async fn four_kills_under_load_lose_and_double_nothing() {
 
 #[tokio::test]
 async fn killing_script_processes_at_random_loses_no_run() {
-    let (site, senders) = (Site::start(Host::Local, &KEYED), Senders::default());
+    let site = Site::start(Host::Local, &KEYED);
+    let senders = Senders::default();
     let mut rng = fastrand::Rng::with_seed(1);
     until(async || {
         senders.deliver(&site, &json!({"busy": 20})).await;
@@ -124,10 +126,11 @@ async fn killing_script_processes_at_random_loses_no_run() {
     senders.assert_each_ran_once(&site).await;
 }
 
-/// Has writes fail, with runs in hand, and then succeed again. A limit on the size of files stands in for
+/// Has writes fail, with runs in flight, and then succeed again. A limit on the size of files stands in for
 /// a full disk, which takes privileges to make.
 async fn fill_and_free_the_disk() -> (Site, Senders) {
-    let (site, senders) = (Site::start(Host::Local, &KEYED), Senders::default());
+    let site = Site::start(Host::Local, &KEYED);
+    let senders = Senders::default();
     let server = &site.server.as_ref().unwrap().process;
     senders.deliver(&site, &large_payload()).await;
     senders.deliver(&site, &json!({"busy": 100})).await;

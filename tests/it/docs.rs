@@ -1,4 +1,5 @@
-//! The manual's examples work, its commands exist and its links lead somewhere. CONTRIBUTING.md has the rules.
+//! The manual's examples work, its commands exist and its links lead somewhere. CONTRIBUTING.md has the
+//! rules.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

@@ -19,7 +19,7 @@ const POST: (&str, &str) = (
     "module.exports = (path) =>
   oncue.tools.call('http_request', {method: 'POST', url: oncue.setting('url') + path, timeoutSeconds: 600}).status",
 );
-/// Its script outlasts the patience of any test, so a call that is held stays in flight.
+/// Its script has a longer timeout than any test waits, so a call that is held stays in flight.
 const EVENT: (&str, &str) =
     ("events/call.yaml", "auth: none\nscript: {source: document, path: call.js, timeoutSeconds: 600}");
 

@@ -10,9 +10,9 @@ use crate::site::{Files, Host, Server, Site, each, emulator, until};
 const QUIET: (&str, &str) = ("events/quiet.yaml", "auth: none\nscript: call.js");
 
 /// `busy` is the definition of the event of that name.
-fn site_with_places(downstream: &Downstream, places: &str, busy: &str, files: Files) -> Site {
+fn site_with_capacity(downstream: &Downstream, capacity: &str, busy: &str, files: Files) -> Site {
     let mut site = downstream.prepare(Host::Local, &[&[QUIET, ("events/busy.yaml", busy)], files].concat());
-    site.server = Some(Server::start(&site.path(), &["--max-concurrent-runs", places]));
+    site.server = Some(Server::start(&site.path(), &["--max-concurrent-runs", capacity]));
     site
 }
 
@@ -25,11 +25,12 @@ states:
   done: {type: terminal}",
 );
 
-/// Sixty runs each want a call every second, and two places can make twenty, so some are always due.
+/// Sixty runs each want a call every second, and a capacity of two runs can make twenty, so some are
+/// always due.
 async fn assert_a_new_run_waits_less_than_a_round(busy: &str) {
     const RUNS: usize = 60;
     let downstream = Downstream::start();
-    let site = site_with_places(&downstream, "2", busy, &[POLL]);
+    let site = site_with_capacity(&downstream, "2", busy, &[POLL]);
     downstream.answer_after(Duration::from_millis(100));
     downstream.fail("/busy", StatusCode::SERVICE_UNAVAILABLE);
     each(0..RUNS, 4, async |_| deliver(&site, "busy", "/busy").await).await;
@@ -39,8 +40,11 @@ async fn assert_a_new_run_waits_less_than_a_round(busy: &str) {
     let before = downstream.calls("/");
     until(async || (downstream.calls("/quiet") > 0 || downstream.calls("/") > before + RUNS).then_some(()))
         .await;
-    let place = downstream.mock.asked("/").iter().position(|asked| asked.uri.path() == "/quiet");
-    assert!(place.is_some_and(|place| place < before + RUNS), "{RUNS} calls of the busy trigger went first");
+    let position = downstream.mock.asked("/").iter().position(|asked| asked.uri.path() == "/quiet");
+    assert!(
+        position.is_some_and(|position| position < before + RUNS),
+        "{RUNS} calls of the busy trigger went first"
+    );
     site.output(&quiet).await;
     assert_eq!(downstream.calls("/quiet"), 1);
 }
@@ -76,10 +80,10 @@ states:
 async fn assert_others_run_while_a_backlog_hangs(busy: &str) {
     const RUNS: usize = 24;
     let downstream = Downstream::start();
-    let site = site_with_places(&downstream, "8", busy, &[TICK, PARENT, CHILD]);
+    let site = site_with_capacity(&downstream, "8", busy, &[TICK, PARENT, CHILD]);
     downstream.hold("/busy");
     let backlog = each(0..RUNS, 4, async |_| deliver(&site, "busy", "/busy").await).await;
-    // The busy trigger may have all the places but the eighth that is kept for others.
+    // The busy trigger may use all of the capacity but the eighth that is kept for others.
     downstream.receives("/busy", 7).await;
 
     site.output(&deliver(&site, "quiet", "/quiet").await).await;

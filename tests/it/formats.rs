@@ -125,7 +125,12 @@ async fn start_runs(site: &Site) {
     for (path, body) in [
         (
             "/scripts/run",
-            json!({"path": "echo.js", "idempotencyKey": "files", "attachments": file, "payload": {"text": "é".repeat(300_000)}}),
+            json!({
+                "path": "echo.js",
+                "idempotencyKey": "files",
+                "attachments": file,
+                "payload": {"text": "é".repeat(300_000)},
+            }),
         ),
         ("/agents/a/runs", json!({"idempotencyKey": "agent", "thread": "t"})),
         ("/workflows/fails/start", json!({"idempotencyKey": "fails"})),

@@ -54,7 +54,8 @@ fn mutants(corpus: &[&str], count: usize) -> impl Iterator<Item = Vec<u8>> {
     assert!(times > 0, "ONCUE_FUZZ=0 would try nothing");
     let mut rng = Rng::with_seed(1);
     (0..count * times).map(move |_| {
-        let [input, donor] = [(); 2].map(|()| corpus[rng.usize(..corpus.len())].as_bytes());
+        let input = corpus[rng.usize(..corpus.len())].as_bytes();
+        let donor = corpus[rng.usize(..corpus.len())].as_bytes();
         let changes = [1, 1, 2, 4][rng.usize(..4)];
         (0..changes).fold(input.to_vec(), |input, _| mutate(&mut rng, &input, donor))
     })
@@ -132,10 +133,11 @@ fn json_keeps_its_meaning() {
 
 #[test]
 fn no_signature_header_passes_under_another_secret() {
-    let (now, discord) =
-        (NOW.parse::<Time>().unwrap(), Ed25519KeyPair::from_seed_unchecked(&[7; 32]).unwrap());
+    let now = NOW.parse::<Time>().unwrap();
+    let discord = Ed25519KeyPair::from_seed_unchecked(&[7; 32]).unwrap();
     // Hex is base64 too, so every provider takes these.
-    let (secret, other) = (hex::encode(discord.public_key()), "ab".repeat(32));
+    let secret = hex::encode(discord.public_key());
+    let other = "ab".repeat(32);
     for name in Provider::ALL.iter().copied().filter(|name| *name != Provider::None) {
         let auth = Auth::of(name, Vec::new());
         let urls = vec!["https://example.com:443/events/a".to_owned()];
@@ -180,7 +182,8 @@ fn a_schedule_has_a_rule_that_wakes_for_its_next_tick() {
     fuzz(&corpus, 500, |expression| {
         let Ok(schedule) = timetable(expression, zones[expression.len() % zones.len()]) else { return false };
         assert!(!schedule.in_words().is_empty());
-        let (ticks, rules) = (schedule.ticks_after(now).take(3).collect::<Vec<_>>(), schedule.wakeups(now));
+        let ticks = schedule.ticks_after(now).take(3).collect::<Vec<_>>();
+        let rules = schedule.wakeups(now);
         let Some(last) = ticks.last() else { return false };
         assert_eq!(schedule.last_ticks(now, *last, 3), ticks);
         let minute = Time::from_millis(ticks[0].millis() / 60_000 * 60_000);
@@ -196,7 +199,9 @@ fn a_schedule_has_a_rule_that_wakes_for_its_next_tick() {
 fn a_time_reads_back_as_it_is_shown() {
     let corpus = [NOW, "2027-03-01", "9998-12-31 23:59", "1970-01-01T01:00:00.5+01:00[Europe/Paris]"];
     fuzz(&corpus, 10_000, |text| {
-        text.parse::<Time>().map(|time| assert_eq!(time.to_string().parse::<Time>(), Ok(time))).is_ok()
+        let Ok(time) = text.parse::<Time>() else { return false };
+        assert_eq!(time.to_string().parse::<Time>(), Ok(time));
+        true
     });
 }
 
@@ -204,15 +209,18 @@ fn a_time_reads_back_as_it_is_shown() {
 fn a_duration_never_leads_back_in_time() {
     let now: Time = NOW.parse().unwrap();
     fuzz(&["250ms", "1h 30m", "7d", "1.5 hours", "2 weeks, 01:02:03", "P1DT2H3M4.5S"], 10_000, |text| {
-        parse_duration(text).map(|duration| assert!(now + duration >= now && now - duration <= now)).is_ok()
+        let Ok(duration) = parse_duration(text) else { return false };
+        assert!(now + duration >= now && now - duration <= now);
+        true
     });
 }
 
 #[test]
 fn a_log_cursor_reads_back_as_it_is_shown() {
     fuzz(&["0", "12-3"], 5000, |text| {
-        let cursor = text.parse::<LogCursor>();
-        cursor.map(|cursor| assert_eq!(cursor.to_string().parse::<LogCursor>(), Ok(cursor))).is_ok()
+        let Ok(cursor) = text.parse::<LogCursor>() else { return false };
+        assert_eq!(cursor.to_string().parse::<LogCursor>(), Ok(cursor));
+        true
     });
 }
 
@@ -222,8 +230,8 @@ async fn a_changed_cursor_gives_a_page_or_a_refusal() {
         Site::start(Host::Local, &[("a.js", "for (let n = 0; n < 3; n++) console.log('.'.repeat(3000))")]);
     let id = site.post("/scripts/run", &json!({"path": "a.js"})).await.run();
     site.output(&id).await;
-    let (list, log) =
-        ("01a2e5c0b4950dafe5a1-5963-433a-9556-d3a8b5253c81", format!("/runs/{id}/events?after="));
+    let list = "01a2e5c0b4950dafe5a1-5963-433a-9556-d3a8b5253c81";
+    let log = format!("/runs/{id}/events?after=");
     for (route, cursor) in [("/runs?cursor=", list), ("/inbox?cursor=", list), (log.as_str(), "2-0")] {
         for mutant in mutants(&[cursor], 200) {
             let path = route.to_owned() + &url::form_urlencoded::byte_serialize(&mutant).collect::<String>();

@@ -232,13 +232,13 @@ async fn assert_only_an_edit_makes_a_revision(log: &str) {
     let mut command = oncue(&site.path(), &["serve", ".", "--port", "0", "--json", "--watch"]);
     command.stdout(output.try_clone().unwrap()).stderr(output);
     let server = site.server.insert(Server { process: command.spawn().unwrap(), url: String::new() });
-    let announced = until(async || {
+    let startup = until(async || {
         let text = std::fs::read_to_string(&log).unwrap();
         let start = text.find('{')?;
         serde_json::Deserializer::from_str(&text[start..]).into_iter::<Value>().next()?.ok()
     })
     .await;
-    server.url = announced["url"].as_str().unwrap().to_owned();
+    server.url = startup["url"].as_str().unwrap().to_owned();
     let earlier_revisions = async || site.get("/project").await.json["earlier"].as_array().unwrap().len();
     // The folder is looked at several times in this time.
     let idle = Duration::from_millis(1500);

@@ -68,9 +68,20 @@ async fn hooks_hear_of_workflows_and_inbox_items(host: Host) {
 async fn listen(
     site: &Site,
 ) -> aws_sdk_sqs::operation::receive_message::builders::ReceiveMessageFluentBuilder {
-    let (config, name) = (oncue_aws::operator_config().await, &site.project);
-    let (queues, bus) = (aws_sdk_sqs::Client::new(&config), aws_sdk_eventbridge::Client::new(&config));
-    let policy = json!({"Statement": [{"Effect": "Allow", "Principal": {"Service": "events.amazonaws.com"}, "Action": "sqs:SendMessage", "Resource": "*"}]});
+    let config = oncue_aws::operator_config().await;
+    let name = &site.project;
+    let queues = aws_sdk_sqs::Client::new(&config);
+    let bus = aws_sdk_eventbridge::Client::new(&config);
+    let policy = json!({
+        "Statement": [
+            {
+                "Effect": "Allow",
+                "Principal": {"Service": "events.amazonaws.com"},
+                "Action": "sqs:SendMessage",
+                "Resource": "*",
+            },
+        ],
+    });
     let queue = queues
         .create_queue()
         .queue_name(name)

@@ -1,6 +1,5 @@
 //! A delivery that a faulty definition cannot judge is kept, and is replayed once the definition is fixed.
 
-use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
 use crate::mock::{Asked, Mock};
@@ -61,7 +60,7 @@ async fn replay(site: &Site, run: &Value) -> Reply {
 }
 
 async fn a_delivery_whose_filter_fails_is_kept_and_replayed_once_the_filter_is_fixed(host: Host) {
-    let mock = Mock::start(|_| ().into_response());
+    let mock = Mock::quiet();
     let mut site = site_with(host, &mock, &[("events/orders.yaml", MISSPELT)]);
     let payload = json!({"event": "paid", "order": 7});
     // For this one the filter is false, so it is not kept.
@@ -79,7 +78,7 @@ async fn a_delivery_whose_filter_fails_is_kept_and_replayed_once_the_filter_is_f
 }
 
 async fn a_kept_delivery_is_not_replayed_past_a_filter_that_fails_or_is_false(host: Host) {
-    let mock = Mock::start(|_| ().into_response());
+    let mock = Mock::quiet();
     let mut site = site_with(host, &mock, &[("events/orders.yaml", MISSPELT)]);
     assert_skipped(&site.deliver("orders", &json!({"event": "refunded"})).await, "filter");
     let run = kept(&site, "orders").await;
@@ -95,7 +94,7 @@ async fn a_kept_delivery_is_not_replayed_past_a_filter_that_fails_or_is_false(ho
 async fn a_kept_delivery_fires_no_hook_and_claims_no_key(host: Host) {
     let hook =
         "oncue.tools.call('http_request', {url: oncue.setting('mock') + '/heard', json: oncue.params.event})";
-    let mock = Mock::start(|_| ().into_response());
+    let mock = Mock::quiet();
     let mut site = site_with(
         host,
         &mock,
@@ -118,7 +117,7 @@ async fn a_kept_delivery_fires_no_hook_and_claims_no_key(host: Host) {
 }
 
 async fn a_delivery_runs_once_however_often_it_is_kept_replayed_and_redelivered(host: Host) {
-    let mock = Mock::start(|_| ().into_response());
+    let mock = Mock::quiet();
     let keyed = format!("{MISSPELT}\nidempotencyKey: ${{payload.order}}");
     let mut site = site_with(host, &mock, &[("events/orders.yaml", &keyed)]);
     let payload = json!({"event": "paid", "order": 7});
@@ -140,7 +139,7 @@ async fn a_kept_delivery_is_replayed_with_its_headers_and_query(host: Host) {
     let event = "auth: {provider: token, secret: SENDER}\nscript: ship.js
 filter: payload.evnt == 'paid' && headers['x-kind'] == 'order' && query.shop == 'north'
 params: {kind: \"${headers['x-kind']}\", shop: '${query.shop}', signed: '${headers.authorization}'}";
-    let mock = Mock::start(|_| ().into_response());
+    let mock = Mock::quiet();
     let mut site = site_with(host, &mock, &[]);
     site.set_secret("SENDER", TOKEN);
     publish(&mut site, "orders", event);

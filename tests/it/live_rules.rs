@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::downstream::{Downstream, deliver, leave_time};
-use crate::ordering::assert_in_turn;
+use crate::ordering::assert_sequential;
 use crate::site::{Host, Site, each};
 
 on_both_hosts!(
@@ -20,8 +20,8 @@ on_both_hosts!(
     an_event_that_is_created_anew_gives_its_limit_to_the_runs_that_wait,
 );
 
-/// After its call it keeps its place until it is approved. It has no worker meanwhile, so the restart that
-/// publishes a revision on the local host interrupts nothing.
+/// After its call it holds its concurrency slot until it is approved. It has no worker meanwhile, so
+/// the restart that publishes a revision on the local host interrupts nothing.
 const GATED: (&str, &str) = (
     "workflows/gated.yaml",
     "start: call
@@ -134,7 +134,7 @@ async fn lowering_a_concurrency_limit_holds_waiting_runs_back(host: Host) {
     leave_time(host).await;
     assert_eq!([jobs.calls(), jobs.count_queued(&ids[3..]).await], [3, 2]);
 
-    assert_in_turn(&jobs.finish(&ids[2..]).await);
+    assert_sequential(&jobs.finish(&ids[2..]).await);
     assert_eq!(jobs.calls(), 5);
 }
 
@@ -145,7 +145,7 @@ async fn a_concurrency_limit_that_replaces_a_throttle_takes_over_its_backlog(hos
 
     jobs.change_to("concurrencyLimit: 1").await;
     ids.extend(jobs.deliver(1).await);
-    assert_in_turn(&jobs.finish(&ids).await);
+    assert_sequential(&jobs.finish(&ids).await);
     assert_eq!(jobs.calls(), 5);
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::http::{HeaderMap, Method, Uri};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -35,10 +35,10 @@ pub struct Mock {
 }
 
 impl Mock {
-    /// It has a thread of its own, as tests block theirs on commands.
+    /// The server gets its own thread, because a test blocks its thread while it runs a command.
     pub fn start(answer: impl Fn(&Asked) -> Response + Clone + Send + Sync + 'static) -> Self {
-        let (listener, asked) =
-            (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<Asked>>>::default());
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let asked = Arc::<Mutex<Vec<Asked>>>::default();
         let mock = Self { host: listener.local_addr().unwrap().to_string(), asked: asked.clone() };
         let handle = async move |method, uri: Uri, headers, body| {
             let number = asked.lock().iter().filter(|earlier| earlier.uri.path() == uri.path()).count();
@@ -55,6 +55,11 @@ impl Mock {
             tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(serve)
         });
         mock
+    }
+
+    /// Answers every request with an empty 200.
+    pub fn quiet() -> Self {
+        Self::start(|_| ().into_response())
     }
 
     /// The requests whose path starts with `path`.

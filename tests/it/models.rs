@@ -44,7 +44,8 @@ impl Say {
     }
 
     pub fn to(self, asked: &Asked) -> Response {
-        let (path, id) = (asked.uri.path(), format!("call_{}", asked.number));
+        let path = asked.uri.path();
+        let id = format!("call_{}", asked.number);
         let reply = if path.ends_with("/messages") {
             let (part, stop) = match self {
                 Self::Text(text) => (json!({"type": "text", "text": text}), "end_turn"),
@@ -52,7 +53,12 @@ impl Say {
                     (json!({"type": "tool_use", "id": id, "name": name, "input": input}), "tool_use")
                 }
             };
-            json!({"role": "assistant", "content": [part], "stop_reason": stop, "usage": {"input_tokens": 10, "output_tokens": 3}})
+            json!({
+                "role": "assistant",
+                "content": [part],
+                "stop_reason": stop,
+                "usage": {"input_tokens": 10, "output_tokens": 3},
+            })
         } else if path.ends_with("/converse") {
             let (part, stop) = match self {
                 Self::Text(text) => (json!({"text": text}), "end_turn"),
@@ -61,16 +67,27 @@ impl Say {
                 }
             };
             let usage = json!({"inputTokens": 10, "outputTokens": 3, "totalTokens": 13});
-            json!({"output": {"message": {"role": "assistant", "content": [part]}}, "stopReason": stop, "usage": usage})
+            json!({
+                "output": {"message": {"role": "assistant", "content": [part]}},
+                "stopReason": stop,
+                "usage": usage,
+            })
         } else {
             let (message, stop) = match self {
                 Self::Text(text) => (json!({"role": "assistant", "content": text}), "stop"),
                 Self::Call(name, input) => {
-                    let call = json!({"id": id, "type": "function", "function": {"name": name, "arguments": input.to_string()}});
+                    let call = json!({
+                        "id": id,
+                        "type": "function",
+                        "function": {"name": name, "arguments": input.to_string()},
+                    });
                     (json!({"role": "assistant", "content": null, "tool_calls": [call]}), "tool_calls")
                 }
             };
-            json!({"choices": [{"message": message, "finish_reason": stop}], "usage": {"prompt_tokens": 10, "completion_tokens": 3}})
+            json!({
+                "choices": [{"message": message, "finish_reason": stop}],
+                "usage": {"prompt_tokens": 10, "completion_tokens": 3},
+            })
         };
         axum::Json(reply).into_response()
     }
@@ -125,15 +142,27 @@ tools: [{name: look, description: Looks, script: look.js, schema: {type: object}
         ("anthropic", "anthropic", "\"media_type\":\"image/png\"", "x-api-key"),
         ("bedrock", "bedrock", "\"format\":\"png\"", "authorization"),
     ] {
-        let start = json!({"recipe": "triage", "initialMessage": "Hello", "params": {"model": model}, "payload": {"text": SECRET}, "attachments": files});
+        let start = json!({
+            "recipe": "triage",
+            "initialMessage": "Hello",
+            "params": {"model": model},
+            "payload": {"text": SECRET},
+            "attachments": files,
+        });
         let run = site.ended(&site.post("/processes", &start).await.run()).await;
         assert_eq!(run["output"], json!({"label": "bug"}), "{run:#}");
         assert_eq!(run["usage"], json!({"inputTokens": 30, "outputTokens": 9}));
 
         let asked = mock.asked(&format!("/{provider}"));
-        let (first, key) = (asked[0].json().to_string(), asked[0].header(key).unwrap());
+        let first = asked[0].json().to_string();
+        let key = asked[0].header(key).unwrap();
         assert!(if model == "bedrock" { key.starts_with("AWS4-HMAC-SHA256") } else { key.ends_with(SECRET) });
-        let block = json!({"source": "http", "trigger": run["envelope"]["trigger"], "payload": {"text": "***"}, "params": {"model": model}});
+        let block = json!({
+            "source": "http",
+            "trigger": run["envelope"]["trigger"],
+            "payload": {"text": "***"},
+            "params": {"model": model},
+        });
         let block = json!(format!("```json\n{block}\n```")).to_string().trim_matches('"').to_owned();
         let parts = [
             "Hello",
@@ -175,7 +204,8 @@ async fn a_limit_is_waited_out_and_a_bad_key_is_not(host: Host) {
         host,
         &[("oncue.yaml", &config(&mock)), ("recipes/a.yaml", "instructions: Hi\ntriggers: [http: {}]")],
     );
-    let (began, id) = (std::time::Instant::now(), site.post("/agents/a/runs", &json!({})).await.run());
+    let began = std::time::Instant::now();
+    let id = site.post("/agents/a/runs", &json!({})).await.run();
     assert_eq!(site.output(&id).await, json!({"text": "Fine"}));
     assert!(began.elapsed().as_secs() >= 2);
     assert_eq!(

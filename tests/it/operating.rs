@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use axum::response::IntoResponse;
 use oncue_engine::metrics::{Counted, Figures};
 use oncue_model::Time;
 use oncue_model::values::outcome::{Outcome, Status};
@@ -131,7 +130,7 @@ async fn every_route_needs_a_token_and_its_permission(host: Host) {
 }
 
 async fn a_resumed_workflow_repeats_no_task_that_succeeded(host: Host) {
-    let mock = Mock::start(|_| ().into_response());
+    let mock = Mock::quiet();
     let step = format!(
         "const {{name, item = ''}} = oncue.params;
         if (oncue.setting('broken') === name + item) throw new Error('down');
@@ -176,7 +175,7 @@ async fn a_resumed_workflow_repeats_no_task_that_succeeded(host: Host) {
 }
 
 async fn a_link_answers_its_question_only_when_it_is_submitted(host: Host) {
-    let mock = Mock::start(|_| ().into_response());
+    let mock = Mock::quiet();
     let hook = format!(
         "const {{answerUrl}} = oncue.params.event;
         console.log(answerUrl);
@@ -184,7 +183,8 @@ async fn a_link_answers_its_question_only_when_it_is_submitted(host: Host) {
         return {{answerUrl}}",
         mock.host
     );
-    let (config, gate) = (format!("allowHosts: ['{}']", mock.host), GATE.1.replace("Go?", "<b>Go?"));
+    let config = format!("allowHosts: ['{}']", mock.host);
+    let gate = GATE.1.replace("Go?", "<b>Go?");
     let site = Site::start(
         host,
         &[
@@ -272,7 +272,19 @@ fn a_functions_counts_become_cloudwatch_metrics() {
         longest_wait: Some(Duration::from_secs(90)),
     };
     let lines = oncue_aws::metrics::lines("stack", Time::from_millis(5), &figures);
-    let metrics = json!([{"Namespace": "oncue", "Dimensions": [["Stack", "Status"], ["Stack", "Outcome"]], "Metrics": [{"Name": "Runs", "Unit": "Count"}]}]);
-    let expected = json!({"_aws": {"Timestamp": 5, "CloudWatchMetrics": metrics}, "Stack": "stack", "Runs": 2.0, "Status": "failed", "Outcome": "timeout"});
+    let metrics = json!([
+        {
+            "Namespace": "oncue",
+            "Dimensions": [["Stack", "Status"], ["Stack", "Outcome"]],
+            "Metrics": [{"Name": "Runs", "Unit": "Count"}],
+        },
+    ]);
+    let expected = json!({
+        "_aws": {"Timestamp": 5, "CloudWatchMetrics": metrics},
+        "Stack": "stack",
+        "Runs": 2.0,
+        "Status": "failed",
+        "Outcome": "timeout",
+    });
     assert_eq!((&lines[0], &lines[1]["QueuedSeconds"]), (&expected, &json!(90.0)));
 }

@@ -12,7 +12,8 @@ mod aws {
     #[tokio::test]
     #[ignore = "needs tests/faults/emulator"]
     async fn every_accepted_run_completes_once_though_calls_are_throttled_failed_and_dropped() {
-        let (site, senders) = (Site::start(Host::Aws, &KEYED), Senders::default());
+        let site = Site::start(Host::Aws, &KEYED);
+        let senders = Senders::default();
         let outage = format!("{}/_outages/{}", emulator("PROXY"), site.project);
         Reply::to(site.http.put(&outage)).await;
         until(async || {
@@ -39,13 +40,15 @@ mod aws {
     #[tokio::test]
     #[ignore = "needs tests/emulator"]
     async fn a_poison_message_is_dead_lettered_and_blocks_nothing() {
-        let (site, senders) = (Site::start(Host::Aws, &KEYED), Senders::default());
+        let site = Site::start(Host::Aws, &KEYED);
+        let senders = Senders::default();
         let sqs = aws_sdk_sqs::Client::new(&oncue_aws::operator_config().await);
         let url_of = async |queue: &str| {
             let listed = sqs.list_queues().queue_name_prefix(format!("{}-{queue}-", emulator("STACK")));
             listed.send().await.unwrap().queue_urls()[0].clone()
         };
-        let (queue, dead_letters) = (url_of("Queue").await, url_of("DeadLetterQueue").await);
+        let queue = url_of("Queue").await;
+        let dead_letters = url_of("DeadLetterQueue").await;
 
         // Five tries at the stack's own timeout take hours. Other tests' messages may come twice
         // meanwhile, as they always may.

@@ -1,5 +1,6 @@
 //! `http_request` and connections, against servers on loopback.
 
+use aws_lc_rs::encoding::AsDer;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect};
 use base64::prelude::*;
@@ -69,7 +70,7 @@ async fn a_status_decides_the_outcome_and_a_retry_honours_the_server(host: Host)
 }
 
 async fn payload_text_stays_text_in_a_url_and_a_header(host: Host) {
-    let mock = Mock::start(|_| ().into_response());
+    let mock = Mock::quiet();
     let flow = "start: a\nstates:\n  z: {type: terminal}\n  a:\n    type: tool_task\n    tool: http_request\n    on: {success: z}\n    params:
       url: ${settings.base}/in/${params.path}/end?q=${params.text}\n      query: {r: '${params.text}'}\n      headers: {x-text: '${params.text}'}";
     let site = Site::start(
@@ -93,7 +94,8 @@ async fn payload_text_stays_text_in_a_url_and_a_header(host: Host) {
 }
 
 async fn no_redirect_carries_a_credential_or_leaves_the_allowed_hosts(host: Host) {
-    let [other, forbidden] = [(); 2].map(|()| Mock::start(|_| "there".into_response()));
+    let other = Mock::start(|_| "there".into_response());
+    let forbidden = Mock::start(|_| "there".into_response());
     let home = Mock::start(|asked| {
         asked.uri.query().map_or("home".into_response(), |to| Redirect::temporary(to).into_response())
     });
@@ -104,7 +106,9 @@ async fn no_redirect_carries_a_credential_or_leaves_the_allowed_hosts(host: Host
     let tools = Toolbox::start(host, &[("oncue.yaml", &config)]);
     let via = async |to: &str, body: &str| {
         let url = format!("http://{}/?{to}", home.host);
-        tools.by_hand("http_request", json!({"url": url, "connection": "home", "headers": {"x-api-key": "k", "cookie": "c"}, "body": body})).await
+        let headers = json!({"x-api-key": "k", "cookie": "c"});
+        let request = json!({"url": url, "connection": "home", "headers": headers, "body": body});
+        tools.by_hand("http_request", request).await
     };
     assert_eq!(via("/again", "").await["ok"]["body"], "home");
     assert_eq!(home.asked("/again")[0].header("authorization"), Some(&*format!("Bearer {SECRET}")));
@@ -129,7 +133,6 @@ async fn no_redirect_carries_a_credential_or_leaves_the_allowed_hosts(host: Host
 
 /// A new RSA key in PEM, and what verifies its signatures.
 pub fn rsa_key() -> (String, jsonwebtoken::jwk::Jwk) {
-    use aws_lc_rs::encoding::AsDer;
     let der = aws_lc_rs::rsa::KeyPair::generate(aws_lc_rs::rsa::KeySize::Rsa2048).unwrap().as_der().unwrap();
     let pem = format!(
         "-----BEGIN {0}-----\n{1}\n-----END {0}-----",
@@ -167,10 +170,11 @@ async fn each_connection_signs_in_unseen(host: Host) {
   app: {type: github-app, baseUrl: 'http://HOST', appId: 1234, secret: APP_KEY}";
     let script = "const { name } = oncue.params.payload; const call = () => oncue.tools.call('http_request', {url: `http://HOST/${name}`, connection: name}); \
                   call(); [...call().body].join('')";
-    let [config, script] = [config, script].map(|text| text.replace("HOST", &mock.host));
+    let config = config.replace("HOST", &mock.host);
+    let script = script.replace("HOST", &mock.host);
     let github = ("events/github.yaml", "auth: {provider: github, secret: HOOK_SECRET}\nscript: a.js");
-    let (mut site, (pem, public)) =
-        (Site::prepare(host, &[("oncue.yaml", &config), ("a.js", &script), github]), rsa_key());
+    let mut site = Site::prepare(host, &[("oncue.yaml", &config), ("a.js", &script), github]);
+    let (pem, public) = rsa_key();
     site.set_secret("APP_KEY", &pem);
     site.deploy();
     let basic = format!("Basic {}", BASE64_STANDARD.encode(format!("ann:{SECRET}")));
@@ -193,10 +197,8 @@ async fn each_connection_signs_in_unseen(host: Host) {
         (2, &b"grant_type=client_credentials&scope=a+b"[..])
     );
     let [minting] = &mock.asked("/app/")[..] else { panic!() };
-    let (key, mut checks) = (
-        jsonwebtoken::DecodingKey::from_jwk(&public).unwrap(),
-        jsonwebtoken::Validation::new(jsonwebtoken::Algorithm::RS256),
-    );
+    let key = jsonwebtoken::DecodingKey::from_jwk(&public).unwrap();
+    let mut checks = jsonwebtoken::Validation::new(jsonwebtoken::Algorithm::RS256);
     checks.set_issuer(&["1234"]);
     jsonwebtoken::decode::<Value>(&minting.header("authorization").unwrap()[7..], &key, &checks).unwrap();
     let unsigned = site
@@ -246,7 +248,13 @@ mod roles {
 
     async fn acts_as_its_role(host: Host) {
         let tools = toolbox(host);
-        let object = |bucket: &str| json!({"connection": "jobs", "bucket": bucket, "key": format!("{}/a b+é.csv", tools.0.project)});
+        let object = |bucket: &str| {
+            json!({
+                "connection": "jobs",
+                "bucket": bucket,
+                "key": format!("{}/a b+é.csv", tools.0.project),
+            })
+        };
         let mut put = object(&emulator("BUCKET"));
         put["content"] = json!("a,b");
         tools.ok("s3_put", put).await;
@@ -259,7 +267,8 @@ mod roles {
         .unwrap();
         tools.refuses("s3_get", object(&stack.bucket), "403").await;
         let queue = emulator("QUEUE_URL").replace("oncue-spare", "oncue-spare-out");
-        assert!(tools.ok("sqs_send", json!({"connection": "jobs", "queueUrl": queue, "body": {"n": 1}})).await["messageId"].is_string());
+        let message = json!({"connection": "jobs", "queueUrl": queue, "body": {"n": 1}});
+        assert!(tools.ok("sqs_send", message).await["messageId"].is_string());
         let invoke =
             |payload: Value| json!({"connection": "jobs", "function": stack.cron_arn, "payload": payload});
         assert!(

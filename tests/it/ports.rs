@@ -58,7 +58,8 @@ async fn writes_are_conditional(store: &dyn Store) {
     let index =
         Index { due: None, expires: Some(Time::from_millis(4_000_000_000_000)), listing: Some(listing) };
     let first = Item { data: vec![0xFF; ITEM_BYTES].into(), ..item("é/1", "a", u64::MAX, index) };
-    let (key, second) = (first.key.clone(), item("é/1", "a", 2, Index::default()));
+    let key = first.key.clone();
+    let second = item("é/1", "a", 2, Index::default());
     assert_eq!(store.get(&key).await.unwrap(), None);
     assert_eq!(store.put(second.clone(), Expect::Version(1)).await.unwrap(), Write::Conflict(None));
     assert_eq!(store.put(first.clone(), Expect::Absent).await.unwrap(), Write::Done);
@@ -111,7 +112,8 @@ async fn what_is_due_is_found_page_by_page(store: &dyn Store) {
     store.put(due(0, None), Expect::Anything).await.unwrap();
     store.put(due(1, Some(9999)), Expect::Anything).await.unwrap();
     store.delete(&due(2, None).key, Expect::Anything).await.unwrap();
-    let (mut found, mut cursor) = (Vec::new(), None);
+    let mut found = Vec::new();
+    let mut cursor = None;
     loop {
         let page = store.due(Time::from_millis(1189), cursor).await.unwrap();
         found.extend(page.items.iter().map(|key| key.partition[1..].parse::<u64>().unwrap()));
@@ -190,7 +192,8 @@ async fn check_blobs(blobs: &dyn Blobs) {
 
 async fn queue_conforms(host: Host) {
     async fn check(queue: &dyn Queue, receive: impl AsyncFn() -> String) {
-        let (began, delay) = (Instant::now(), Duration::from_millis(1200));
+        let began = Instant::now();
+        let delay = Duration::from_millis(1200);
         let lane = Some(oncue_engine::ports::Lane { project: 1, trigger: 2 });
         queue.send(Message { body: "later".into(), lane, is_wake_up: true }, delay).await.unwrap();
         queue
@@ -209,7 +212,8 @@ async fn queue_conforms(host: Host) {
         })
         .await;
     }
-    let (config, url) = (aws().await, emulator("QUEUE_URL"));
+    let config = aws().await;
+    let url = emulator("QUEUE_URL");
     let request = aws_sdk_sqs::Client::new(&config).receive_message().queue_url(&url).visibility_timeout(600);
     let receive = async || until(async || request.clone().send().await.unwrap().messages?.pop()?.body).await;
     check(&oncue_aws::SqsQueue::new(&config, url), receive).await;
@@ -224,7 +228,8 @@ async fn secrets_conform(host: Host) {
         Host::Local => Box::new(oncue_local::EnvSecrets::new(folder.path(), folder.path())),
         Host::Aws => Box::new(oncue_aws::SsmSecrets::new(&aws().await, "spare".into())),
     };
-    let (project, name) = (Name::default_project(), "SET".parse().unwrap());
+    let project = Name::default_project();
+    let name = "SET".parse().unwrap();
     let get = async |name: &str| {
         secrets.get(&project, &name.parse().unwrap()).await.unwrap().map(|value| expose(&value).to_owned())
     };

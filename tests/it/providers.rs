@@ -61,7 +61,8 @@ fn run_of(reply: &Reply) -> String {
     reply.headers["oncue-run-id"].to_str().unwrap().to_owned()
 }
 
-/// These sign no time, so their vectors stay valid. The simulation, which sets the clock, checks every vector.
+/// These sign no time, so their vectors stay valid. The simulation, which sets the clock, checks every
+/// vector.
 async fn one_delivery_that_each_provider_signed_makes_one_run(host: Host) {
     let names =
         ["shopify", "gitlab", "sentry", "pagerduty", "intercom", "bitbucket", "jira", "typeform", "meta"];
@@ -92,10 +93,8 @@ async fn one_delivery_that_each_provider_signed_makes_one_run(host: Host) {
 }
 
 async fn twilio_is_checked_against_the_url_that_it_was_given(host: Host) {
-    let (own, domain) = (
-        site_for(host, &["twilio"], ""),
-        site_for(host, &["twilio"], "publicUrl: https://hooks.example.com"),
-    );
+    let own = site_for(host, &["twilio"], "");
+    let domain = site_for(host, &["twilio"], "publicUrl: https://hooks.example.com");
     let secret =
         vectors().into_iter().find(|vector| vector["provider"] == "twilio").unwrap()["secret"].clone();
     let gateway = |site: &Site| reqwest::Url::parse(&site.root()).unwrap().origin().ascii_serialization();

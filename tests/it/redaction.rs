@@ -80,10 +80,6 @@ tokens: [{{id: ci, secret: TOKEN, permissions: ['run:read']}}]"
     site
 }
 
-fn quiet_mock() -> Mock {
-    Mock::start(|_| ().into_response())
-}
-
 fn bodies(mock: &Mock, prefix: &str) -> Vec<Value> {
     mock.asked(prefix).iter().map(Asked::json).collect()
 }
@@ -99,15 +95,15 @@ async fn run_and_log(site: &Site, id: &str) -> String {
 }
 
 #[track_caller]
-fn assert_hidden(place: &str, shown: &str) {
-    assert!(!shown.contains(TELLTALE), "a secret shows in {place}: {shown}");
+fn assert_hidden(view: &str, shown: &str) {
+    assert!(!shown.contains(TELLTALE), "a secret shows in {view}: {shown}");
 }
 
 /// The mask must be there too, or an empty view would pass.
 #[track_caller]
-fn assert_masked(place: &str, shown: &str) {
-    assert_hidden(place, shown);
-    assert!(shown.contains("***"), "nothing is masked in {place}: {shown}");
+fn assert_masked(view: &str, shown: &str) {
+    assert_hidden(view, shown);
+    assert!(shown.contains("***"), "nothing is masked in {view}: {shown}");
 }
 
 async fn a_secret_that_is_a_common_word_changes_no_branch_and_no_request(host: Host) {
@@ -120,7 +116,7 @@ async fn a_secret_that_is_a_common_word_changes_no_branch_and_no_request(host: H
     let push = "start: a\nstates:
   a: {type: tool_task, tool: http_request, params: {url: '{MOCK}/push', json: ['${params.item}', '${params.also}']}, on: {success: z}}
   z: {type: terminal, result: {tag: '${params.item}'}}";
-    let mock = quiet_mock();
+    let mock = Mock::quiet();
     let site = site_with(
         host,
         &mock,
@@ -264,7 +260,7 @@ oncue.tools.call('artifact_write', {filename: text, content: text});
 oncue.tools.call('artifact_write', {content: oncue.params.payload.latin1, encoding: 'base64', mediaType: 'text/csv'});
 oncue.require('send')('/seen', {text});
 return {text, [text]: 1};";
-    let mock = quiet_mock();
+    let mock = Mock::quiet();
     let site = site_with(host, &mock, LISTED, &[("events/e.yaml", event), ("a.js", script)]);
     let in_latin1 = |text: &str| [b"Ren\xe9e;", text.as_bytes()].concat();
     let payload =
@@ -287,7 +283,12 @@ return {text, [text]: 1};";
         assert_masked(command, &printed(&site.command(&[command, id.as_str()]).output().unwrap()));
     }
     for (tool, arguments) in [("get_run", json!({"id": id})), ("list_runs", json!({}))] {
-        let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}});
+        let call = json!({
+            "jsonrpc": "2.0",
+            "id": 1,
+            "method": "tools/call",
+            "params": {"name": tool, "arguments": arguments},
+        });
         let request = site.request(Method::POST, "/mcp").bearer_auth(ADMIN_TOKEN).json(&call);
         let reply = Reply::to(request.header("accept", "application/json, text/event-stream")).await;
         assert_masked(tool, &reply.text());
@@ -297,7 +298,7 @@ return {text, [text]: 1};";
 async fn a_reply_that_waits_for_the_output_shows_no_secret(host: Host) {
     let site = site_with(
         host,
-        &quiet_mock(),
+        &Mock::quiet(),
         LISTED,
         &[("events/e.yaml", "auth: none\nwait: 10\nscript: a.js"), ("a.js", "return oncue.params.payload")],
     );
@@ -317,7 +318,7 @@ async fn an_expressions_error_shows_no_secret(host: Host) {
     let key = format!("auth: none\nscript: a.js\nconcurrencyKey: {quoting}");
     let site = site_with(
         host,
-        &quiet_mock(),
+        &Mock::quiet(),
         LISTED,
         &[
             ("events/condition.yaml", "auth: none\nworkflow: w"),
@@ -342,7 +343,7 @@ async fn refusals_and_api_errors_show_no_secret(host: Host) {
         "auth: none\nschema: {type: object, properties: {n: {}}, additionalProperties: false}\nscript: a.js";
     let site = site_with(
         host,
-        &quiet_mock(),
+        &Mock::quiet(),
         LISTED,
         &[("events/filtered.yaml", filtered), ("events/strict.yaml", strict), ("a.js", "1")],
     );
@@ -372,7 +373,7 @@ async fn hooks_and_run_get_are_given_no_secret(host: Host) {
 const { event } = oncue.params;
 send('/event', event);
 send('/run_get', oncue.tools.call('run_get', {id: event.id}));";
-    let mock = quiet_mock();
+    let mock = Mock::quiet();
     let site = site_with(
         host,
         &mock,
@@ -385,9 +386,9 @@ send('/run_get', oncue.tools.call('run_get', {id: event.id}));";
         ],
     );
     site.deliver("e", &json!({"text": every_secret()})).await.run();
-    for place in ["/event", "/run_get"] {
-        let run = until(async || mock.asked(place).pop()).await.json();
-        assert_masked(place, &run.to_string());
+    for route in ["/event", "/run_get"] {
+        let run = until(async || mock.asked(route).pop()).await.json();
+        assert_masked(route, &run.to_string());
         assert_eq!(run["envelope"]["payload"]["text"], ALL_MASKED);
         assert_eq!(run["output"]["error"], ALL_MASKED);
     }
@@ -436,7 +437,7 @@ async fn the_inbox_shows_no_secret(host: Host) {
   ask: {type: gate_task, inbox: {kind: FEEDBACK, title: '${params.text}', body: '${params.text}'}, storeAs: answer, on: {success: tell}}
   tell: {type: tool_task, tool: http_request, params: {url: '{MOCK}/tell', json: ['${state.answer.text}']}, on: {success: z}}
   z: {type: terminal}";
-    let mock = quiet_mock();
+    let mock = Mock::quiet();
     let site = site_with(
         host,
         &mock,
@@ -487,7 +488,7 @@ const forms = {
 };
 console.log(forms);
 return forms;";
-    let site = site_with(host, &quiet_mock(), LISTED, &[("a.js", script)]);
+    let site = site_with(host, &Mock::quiet(), LISTED, &[("a.js", script)]);
     let id = run_script(&site, "a.js", json!({})).await;
     let output = site.output(&id).await;
     assert_eq!([&output["percent"], &output["json"]], ["***", "\"***\""]);

@@ -27,7 +27,8 @@ mod slow {
     #[tokio::test]
     #[ignore = "slow"]
     async fn a_data_folder_stops_growing() {
-        let (folder, clock) = (tempfile::tempdir().unwrap(), Arc::new(Moved(System.now().into())));
+        let folder = tempfile::tempdir().unwrap();
+        let clock = Arc::new(Moved(System.now().into()));
         let store = Arc::new(EmbeddedStore::open(&folder.path().join("store")).unwrap());
         let ports = Ports {
             store: store.clone(),

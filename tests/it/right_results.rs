@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::cli::check;
 use crate::mock::Mock;
 use crate::models::Say;
-use crate::site::{ADMIN_TOKEN, Files, Host, Reply, Site, each, folder_of, until};
+use crate::site::{ADMIN_TOKEN, ANN, BOB, Files, Host, Reply, Site, each, folder_of, until};
 
 on_both_hosts!(
     deliveries_without_a_rate_limits_key_share_one_count,
@@ -23,10 +23,8 @@ on_both_hosts!(
     a_number_too_large_for_a_double_is_refused,
 );
 
-const ANN: &str = "the-first-token-of-the-tests";
-const BOB: &str = "the-second-token-of-the-tests";
-
-/// A site whose script `call.js` calls the mock at `/called`. `{MOCK}` in a file stands for the mock's address.
+/// A site whose script `call.js` calls the mock at `/called`. `{MOCK}` in a file stands for the mock's
+/// address.
 fn prepare(host: Host, mock: &Mock, config: &str, files: Files) -> Site {
     let config = format!("allowHosts: ['{{MOCK}}']\n{config}");
     let call = "oncue.tools.call('http_request', {url: 'http://{MOCK}/called', json: oncue.params})";
@@ -52,10 +50,6 @@ fn start_with_tokens(host: Host, mock: &Mock, config: &str, files: Files) -> Sit
     site
 }
 
-fn quiet_mock() -> Mock {
-    Mock::start(|_| ().into_response())
-}
-
 async fn post(site: &Site, token: &str, path: &str, body: &Value) -> Reply {
     Reply::to(site.request(Method::POST, path).bearer_auth(token).json(body)).await
 }
@@ -67,7 +61,7 @@ fn keyless_payloads() -> [Value; 4] {
 
 async fn deliveries_without_a_rate_limits_key_share_one_count(host: Host) {
     let event = "auth: none\nrateLimit: {limit: 2, period: 1h, key: '${payload.author}'}\nscript: call.js";
-    let mock = quiet_mock();
+    let mock = Mock::quiet();
     let site = start(host, &mock, &[("events/e.yaml", event)]);
     let mut reasons = Vec::new();
     for payload in keyless_payloads() {
@@ -82,7 +76,7 @@ async fn deliveries_without_a_rate_limits_key_share_one_count(host: Host) {
 async fn deliveries_without_a_throttles_key_share_one_pace_but_are_not_debounced(host: Host) {
     let throttled = "auth: none\nthrottle: {limit: 1, period: 1h, key: '${payload.author}'}\nscript: call.js";
     let debounced = "auth: none\ndebounce: {period: 1h, key: '${payload.author}'}\nscript: call.js";
-    let mock = quiet_mock();
+    let mock = Mock::quiet();
     let site =
         start(host, &mock, &[("events/throttled.yaml", throttled), ("events/debounced.yaml", debounced)]);
     let [first, later @ ..] = keyless_payloads();
@@ -109,7 +103,7 @@ async fn the_link_of_an_assigned_question_takes_only_the_assignees_answer(host: 
   ask: {type: gate_task, inbox: {title: Pay?, assignedTo: ann}, storeAs: answer, on: {approved: pay}}
   pay: {type: script_task, path: call.js, on: {success: z}}
   z: {type: terminal, result: '${state.answer.answeredBy}'}";
-    let mock = quiet_mock();
+    let mock = Mock::quiet();
     let site = start_with_tokens(host, &mock, tokens, &[("workflows/w.yaml", flow)]);
     let approval = |link: &str, way: &str, token: &str| -> RequestBuilder {
         let request = site.http.post(link);
@@ -169,7 +163,7 @@ tokens:
 async fn a_key_made_of_a_maps_members_is_the_same_each_time(host: Host) {
     let event = "auth: none\nscript: call.js\nidempotencyKey: ${payload.changes.map(k, k).join(',')}
 params: {kept: \"${payload.changes.filter(k, k != 'body')}\", nested: '${[payload.changes].map(c, c.map(k, c[k]))}'}";
-    let mock = quiet_mock();
+    let mock = Mock::quiet();
     let site = start(host, &mock, &[("events/e.yaml", event)]);
     let payload = json!({"changes": {"title": 1, "body": 2, "state": 3, "assignee": 4, "labels": 5}});
     let ids = each(0..6, 1, async |_| site.deliver("e", &payload).await.run()).await;
@@ -241,7 +235,7 @@ async fn an_at_schedule_that_is_deleted_and_made_again_fires_again(host: Host) {
     let delete = "start: a\nstates:
   a: {type: tool_task, tool: scheduler_delete, params: {name: remind}, on: {success: z}}
   z: {type: terminal}";
-    let mock = quiet_mock();
+    let mock = Mock::quiet();
     let site = start(host, &mock, &[("workflows/create.yaml", create), ("workflows/delete.yaml", delete)]);
     for ticks in 1..=2 {
         site.output(&site.workflow("create", json!({})).await).await;
@@ -259,7 +253,7 @@ async fn backfilled_ticks_may_call_tools_that_the_caller_may_not(host: Host) {
     // Half a day away, so that no tick falls within the test.
     let schedule = format!("cron: 0 {} * * *\nscript: call.js", (now.as_second() / 3600 + 12) % 24);
     let tokens = "tokens: [{id: ann, secret: ANN, permissions: ['schedule:s:run']}]";
-    let mock = quiet_mock();
+    let mock = Mock::quiet();
     let site = start_with_tokens(host, &mock, tokens, &[("schedules/s.yaml", &schedule)]);
     let span = json!({"from": (now - SignedDuration::from_hours(72)).to_string(), "to": now.to_string()});
     let reply = post(&site, ANN, "/schedules/s/backfill", &span).await;
@@ -274,7 +268,7 @@ async fn backfilled_ticks_may_call_tools_that_the_caller_may_not(host: Host) {
 }
 
 async fn a_number_too_large_for_a_double_is_refused(host: Host) {
-    let mock = quiet_mock();
+    let mock = Mock::quiet();
     let site = start(host, &mock, &[("events/e.yaml", "auth: none\nscript: call.js")]);
     let send = async |route: &str, body: String| {
         let request = site.request(Method::POST, route).bearer_auth(ADMIN_TOKEN);

@@ -23,7 +23,9 @@ pub mod aws {
     }
 
     async fn rules_of(site: &Site) -> Vec<Rule> {
-        let (client, mut rules, mut token) = (bus().await.0, Vec::new(), None);
+        let client = bus().await.0;
+        let mut rules = Vec::new();
+        let mut token = None;
         loop {
             let page = client.list_rules().set_next_token(token).send().await.unwrap();
             rules.extend(
@@ -76,7 +78,8 @@ pub mod aws {
                 SCRIPT,
             ],
         );
-        let (client, room) = (bus().await.0, BUS.lock().await);
+        let client = bus().await.0;
+        let room = BUS.lock().await;
         assert_eq!(actions(&site.succeed(&["apply"])), ["create", "create"]);
         let paused =
             rules_of(&site).await.into_iter().find(|rule| rule.name().unwrap().contains("paused")).unwrap();
@@ -123,7 +126,8 @@ pub mod aws {
         let yearly = "cron: '@yearly'\nscript: a.js";
         let site =
             Site::prepare(Host::Aws, &[("schedules/a.yaml", yearly), ("schedules/b.yaml", yearly), SCRIPT]);
-        let (client, _room) = (bus().await.0, BUS.lock().await);
+        let client = bus().await.0;
+        let _room = BUS.lock().await;
         assert_eq!(actions(&site.succeed(&["apply", "--dry-run"])), ["create", "create"]);
         assert_eq!(rules_of(&site).await, []);
         site.succeed(&["apply"]);
@@ -148,8 +152,8 @@ pub mod aws {
     #[tokio::test]
     #[ignore = "needs tests/emulator"]
     async fn an_operators_own_rule_is_a_clock_or_a_source() {
-        let (clock, source) =
-            ("rule: my-clock\npayload: [1]\nscript: a.js", "rule: my-source\noverlap: allow\nscript: a.js");
+        let clock = "rule: my-clock\npayload: [1]\nscript: a.js";
+        let source = "rule: my-source\noverlap: allow\nscript: a.js";
         let site = Site::start(
             Host::Aws,
             &[("schedules/clock.yaml", clock), ("schedules/source.yaml", source), SCRIPT],
@@ -172,8 +176,17 @@ pub mod aws {
             .await
             .unwrap();
 
-        let tick = json!({"version": "0", "id": "tick-1", "detail-type": "Scheduled Event", "source": "aws.events", "account": "0",
-            "time": "2027-01-01T08:00:00Z", "region": "us-east-1", "resources": [arn], "detail": {}});
+        let tick = json!({
+            "version": "0",
+            "id": "tick-1",
+            "detail-type": "Scheduled Event",
+            "source": "aws.events",
+            "account": "0",
+            "time": "2027-01-01T08:00:00Z",
+            "region": "us-east-1",
+            "resources": [arn],
+            "detail": {},
+        });
         tokio::join!(wake(&site, &tick), wake(&site, &tick));
         let order = PutEventsRequestEntry::builder()
             .source("shop")
@@ -192,10 +205,8 @@ pub mod aws {
     #[ignore = "needs tests/emulator"]
     async fn a_thousand_schedules_all_fire_past_the_quota() {
         let at = System.now() + Duration::from_secs(20);
-        let (paths, definition) = (
-            (0..1000).map(|n| format!("schedules/s{n}.yaml")).collect::<Vec<_>>(),
-            format!("at: {at}\nscript: a.js"),
-        );
+        let paths = (0..1000).map(|n| format!("schedules/s{n}.yaml")).collect::<Vec<_>>();
+        let definition = format!("at: {at}\nscript: a.js");
         let files: Vec<_> =
             paths.iter().map(|path| (path.as_str(), definition.as_str())).chain([SCRIPT]).collect();
         let site = Site::prepare(Host::Aws, &files);

@@ -27,8 +27,16 @@ async fn a_run_shows_its_envelope_and_its_events(host: Host) {
     let id = site.post("/scripts/run", &start).await.run();
     let run = site.ended(&id).await;
     assert_eq!(uuid::Uuid::parse_str(&id).unwrap().get_version_num(), 4);
-    let context = json!({"runId": id, "attempt": 1, "project": site.project, "runAs": "admin", "trigger": "http",
-        "source": "http", "scope": "TRIGGER_SCOPED", "attachments": []});
+    let context = json!({
+        "runId": id,
+        "attempt": 1,
+        "project": site.project,
+        "runAs": "admin",
+        "trigger": "http",
+        "source": "http",
+        "scope": "TRIGGER_SCOPED",
+        "attachments": [],
+    });
     assert_eq!(
         [&run["status"], &run["outcome"], &run["output"]],
         [&json!("completed"), &json!("success"), &context]
@@ -107,12 +115,18 @@ async fn a_bad_start_is_refused_with_nothing_written(host: Host) {
 async fn racing_starts_leave_the_run_with_the_winners_files(host: Host) {
     let site = Site::start(host, &[("a.js", "oncue.context.attachments")]);
     let start = |n: usize| {
-        let file = |index| json!({"mediaType": "text/html", "filename": "é\"\r\n.html", "data": BASE64_STANDARD.encode(format!("<p>{n} {index}"))});
+        let file = |index| {
+            json!({
+                "mediaType": "text/html",
+                "filename": "é\"\r\n.html",
+                "data": BASE64_STANDARD.encode(format!("<p>{n} {index}")),
+            })
+        };
         json!({"path": "a.js", "idempotencyKey": "k", "attachments": (0..16).map(file).collect::<Vec<_>>()})
     };
     let replies = each(0..8, 8, async |n| site.post("/scripts/run", &start(n)).await).await;
-    let (winner, id) =
-        (replies.iter().position(|reply| reply.json["deduplicated"] == false).unwrap(), replies[0].run());
+    let winner = replies.iter().position(|reply| reply.json["deduplicated"] == false).unwrap();
+    let id = replies[0].run();
     assert!(replies.iter().all(|reply| reply.run() == id));
     let artifacts = site.get(&format!("/runs/{id}/artifacts")).await.json["artifacts"].clone();
     assert_eq!(site.output(&id).await["value"], artifacts);
@@ -175,7 +189,8 @@ async fn lists_filter_and_page_newest_first(host: Host) {
             "{query}"
         );
     }
-    let (mut paged, mut cursor) = (Vec::new(), Some(String::new()));
+    let mut paged = Vec::new();
+    let mut cursor = Some(String::new());
     while let Some(after) = cursor {
         let page = site.get(&format!("/runs?limit=2&cursor={after}")).await.json;
         assert!(

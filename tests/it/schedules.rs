@@ -26,7 +26,8 @@ async fn ticks_within_a_minute_fire_by_themselves(host: Host) {
     site.write(&[("schedules/often.yaml", &format!("{often}\nenabled: false"))]);
     site.deploy();
     for run in &runs {
-        let (at, output) = (&run["scheduledAt"], site.output(run["id"].as_str().unwrap()).await);
+        let at = &run["scheduledAt"];
+        let output = site.output(run["id"].as_str().unwrap()).await;
         assert_eq!(output, json!({"at": at, "due": at, "payload": {"a": 1}}));
         assert!(run["createdAt"].as_str() >= at.as_str() && run["envelope"]["source"] == "cron");
     }

@@ -157,7 +157,12 @@ async fn the_global_gives_documents_settings_modules_and_helpers(host: Host) {
 
 async fn a_payload_behaves_as_plain_objects_do(host: Host) {
     let pad = "x".repeat(400);
-    let payload = json!({"z": 1, "in": {"pad": pad, "n": 2.5, "__proto__": 7, "list": [{"pad": pad}]}, "id": 9007199254740993u64, "a": -0.0});
+    let payload = json!({
+        "z": 1,
+        "in": {"pad": pad, "n": 2.5, "__proto__": 7, "list": [{"pad": pad}]},
+        "id": 9007199254740993u64,
+        "a": -0.0,
+    });
     let cases = [
         ("const p = oncue.params.payload; p.a; Object.keys(p)", json!(["z", "in", "id", "a"])),
         (

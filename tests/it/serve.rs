@@ -37,18 +37,15 @@ async fn a_script_whose_process_is_killed_runs_again() {
         Site::start(Host::Local, &[("a.js", "console.log('here'); while (oncue.context.attempt === 1) {}")]);
     let id = site.post("/scripts/run", &json!({"path": "a.js"})).await.run();
     until(async || (site.events(&id).await.len() > 1).then_some(())).await;
-    site.server
-        .as_ref()
-        .unwrap()
-        .children()
-        .into_iter()
-        .for_each(|child| kill_process(child, Signal::KILL).unwrap());
+    for child in site.server.as_ref().unwrap().children() {
+        kill_process(child, Signal::KILL).unwrap();
+    }
     let run = site.ended(&id).await;
     assert_eq!([&run["status"], &run["attempt"]], [&json!("completed"), &json!(2)]);
 }
 
 #[tokio::test]
-async fn ctrl_c_finishes_the_run_in_hand_and_keeps_the_queued_one() {
+async fn ctrl_c_finishes_the_run_in_flight_and_keeps_the_queued_one() {
     let mut site = Site::start(Host::Local, &KEYED);
     let ids =
         each([1000, 0], 1, async |busy| site.deliver("job", &json!({"key": "k", "busy": busy})).await.run())
@@ -89,5 +86,5 @@ async fn a_watched_folder_goes_live_when_it_is_valid() {
     tokio::time::sleep(std::time::Duration::from_millis(700)).await;
     assert_eq!(n().await, 1);
     site.write(&[("a.js", "return {n: 2}")]);
-    crate::site::until(async || (n().await == 2).then_some(())).await;
+    until(async || (n().await == 2).then_some(())).await;
 }

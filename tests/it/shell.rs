@@ -11,7 +11,7 @@ on_both_hosts!(
     changes_are_saved_and_no_link_leads_out,
     a_timeout_kills_the_group_and_saves_nothing,
     a_cancel_kills_the_command,
-    tasks_on_one_workspace_take_turns
+    tasks_on_one_workspace_run_one_at_a_time
 );
 
 /// A workflow of one shell task, whose result is the task's output however it ends.
@@ -101,7 +101,7 @@ async fn a_cancel_kills_the_command(host: Host) {
     until(async || (!is_alive()).then_some(())).await;
 }
 
-async fn tasks_on_one_workspace_take_turns(host: Host) {
+async fn tasks_on_one_workspace_run_one_at_a_time(host: Host) {
     let flow = flow("n=$(($(cat n 2>/dev/null || echo 0) + 1)); sleep 0.1; echo $n | tee n", "dirName: w");
     let site = Site::start(host, &[("workflows/w.yaml", &flow), ("oncue.yaml", "workspaces: [w]")]);
     let mut counts = each(0..5, 5, async |_| result(&site, "w", json!({})).await["stdout"].to_string()).await;
@@ -121,12 +121,11 @@ async fn a_command_dies_with_its_server_and_a_signal_is_no_timeout() {
         Site::start(Host::Local, &[("workflows/w.yaml", &flows[0]), ("workflows/crash.yaml", &flows[1])]);
     assert_eq!(result(&site, "crash", json!({})).await["exitCode"], 139);
     site.workflow("w", json!({})).await;
-    let pid: u32 =
-        crate::site::until(async || std::fs::read_to_string(&file).ok()?.trim().parse().ok()).await;
+    let pid: u32 = until(async || std::fs::read_to_string(&file).ok()?.trim().parse().ok()).await;
     site.server = None;
     let is_gone =
         || !std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|state| !state.contains(") Z "));
-    crate::site::until(async || is_gone().then_some(())).await;
+    until(async || is_gone().then_some(())).await;
 }
 
 #[test]
@@ -142,7 +141,8 @@ mod rights {
         use super::super::*;
         use crate::site::emulator;
 
-        /// A command takes the credentials of its function, as it can on Lambda, and tries them on the stack's data.
+        /// A command takes the credentials of its function, as it can on Lambda, and tries them on the
+        /// stack's data.
         #[tokio::test]
         #[ignore = "needs tests/emulator"]
         async fn the_shell_functions_role_is_denied_the_table_and_the_bucket() {

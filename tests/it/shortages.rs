@@ -63,7 +63,7 @@ async fn more_idle_connections_than_open_files_fail_no_run() {
 }
 
 #[tokio::test]
-async fn more_places_than_open_files_allow_fail_no_run() {
+async fn more_capacity_than_open_files_allow_fails_no_run() {
     let downstream = Downstream::start();
     let mut site = downstream.prepare(Host::Local, &[]);
     serve_with_few_files(&mut site, &["--max-concurrent-runs", "256"]);
@@ -106,8 +106,8 @@ states:
 
 /// It holds a large heap, of which the server has eight, while it makes its call and runs any inner script.
 ///
-/// The heap is strings, which are copied in blocks. A debug build fills an `ArrayBuffer` byte by byte, and on a
-/// busy machine that alone would use up a short timeout.
+/// The heap is strings, which are copied in blocks. A debug build fills an `ArrayBuffer` byte by byte,
+/// and on a busy machine that alone would use up a short timeout.
 const LARGE: (&str, &str) = (
     "large.js",
     "const heap = Array.from({length: 50}, () => 'x'.repeat(1 << 10).repeat(1 << 10));

@@ -14,6 +14,9 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub const ADMIN_TOKEN: &str = "admin-token-for-the-tests";
+/// The tokens of two callers, for tests that tell one caller from another.
+pub const ANN: &str = "the-first-token-of-the-tests";
+pub const BOB: &str = "the-second-token-of-the-tests";
 /// The value of `HOOK_SECRET` in every project.
 pub const SECRET: &str = "a $ecret \"of\" the #tests";
 
@@ -76,7 +79,9 @@ impl Server {
             command.args(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let errors = BufReader::new(process.stderr.take().unwrap());
         std::thread::spawn(move || {
-            errors.lines().map_while(Result::ok).for_each(|line| eprintln!("serve: {line}"))
+            for line in errors.lines().map_while(Result::ok) {
+                eprintln!("serve: {line}");
+            }
         });
         let mut printed =
             serde_json::Deserializer::from_reader(process.stdout.take().unwrap()).into_iter::<Value>();
@@ -120,7 +125,8 @@ impl Reply {
 
     pub async fn try_to(request: RequestBuilder) -> reqwest::Result<Self> {
         let response = request.send().await?;
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
         let bytes = response.bytes().await?.to_vec();
         Ok(Self { status, headers, json: serde_json::from_slice(&bytes).unwrap_or_default(), bytes })
     }
@@ -297,7 +303,8 @@ impl Site {
     }
 
     pub async fn events(&self, id: &str) -> Vec<Value> {
-        let (mut events, mut after) = (Vec::new(), String::new());
+        let mut events = Vec::new();
+        let mut after = String::new();
         loop {
             let page = self.get(&format!("/runs/{id}/events?after={after}")).await.json;
             match page["events"].as_array().unwrap() {
@@ -314,7 +321,8 @@ impl Site {
 
     /// Every run that matches, oldest first.
     pub async fn runs(&self, query: &str) -> Vec<Value> {
-        let (mut runs, mut cursor) = (Vec::new(), String::new());
+        let mut runs = Vec::new();
+        let mut cursor = String::new();
         loop {
             let page = self.get(&format!("/runs?limit=200&{query}&cursor={cursor}")).await;
             assert_eq!(page.status, 200, "{}", page.text());
@@ -329,13 +337,13 @@ impl Site {
 
 /// Asks until there is an answer.
 pub async fn until<T>(mut ask: impl AsyncFnMut() -> Option<T>) -> T {
-    let patience = Duration::from_secs(if std::env::var_os("ONCUE_TEST_URL").is_some() { 600 } else { 90 });
+    let timeout = Duration::from_secs(if std::env::var_os("ONCUE_TEST_URL").is_some() { 600 } else { 90 });
     let began = Instant::now();
     loop {
         if let Some(answer) = ask().await {
             return answer;
         }
-        assert!(began.elapsed() < patience, "it never happened");
+        assert!(began.elapsed() < timeout, "it never happened");
         tokio::time::sleep((began.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_secs(1)))
             .await;
     }

@@ -30,7 +30,8 @@ const ZONES: [&str; 14] = [
 const START: i64 = 1_704_067_200_000;
 
 fn field(rng: &mut Rng, low: u32, high: u32, specials: &[&str]) -> String {
-    let (a, b) = (rng.u32(low..high), rng.u32(low..=high));
+    let a = rng.u32(low..high);
+    let b = rng.u32(low..=high);
     match rng.u8(..9) {
         0 | 1 => "*".into(),
         2 => format!("*/{}", rng.u32(2..=high / 2 + 1)),
@@ -212,7 +213,8 @@ fn rules_are_valid_and_wake_in_the_minute_of_each_sampled_tick() {
         };
         // Some random expressions name a date that never comes. The last assertion keeps those few.
         let Ok(timetable) = timetable(&expression, zone) else { continue };
-        let (rules, beginning) = (rules_of(&timetable), Time::from_millis(START));
+        let rules = rules_of(&timetable);
+        let beginning = Time::from_millis(START);
         assert!(rules.len() <= 4, "{expression} in {zone}");
         let changes = timetable::zone(zone)
             .unwrap()
@@ -239,8 +241,8 @@ fn rules_are_valid_and_wake_in_the_minute_of_each_sampled_tick() {
 fn a_daily_job_wakes_at_most_twice_a_day_but_for_the_gap() {
     for zone in ZONES.into_iter().chain(["Australia/Lord_Howe"]) {
         for (expression, gaps) in [("0 8 * * *", 0), ("45 17 * * *", 0), ("15 2 * * *", 5)] {
-            let (rules, mut wakes) =
-                (rules_of(&timetable(expression, zone).unwrap()), BTreeMap::<_, usize>::new());
+            let rules = rules_of(&timetable(expression, zone).unwrap());
+            let mut wakes = BTreeMap::<_, usize>::new();
             for quarter in 0..366 * 96 {
                 let at = utc(Time::from_millis(START) + DAY / 96 * quarter);
                 *wakes.entry(at.date()).or_default() += rules.iter().filter(|rule| rule.wakes(at)).count();

@@ -220,7 +220,8 @@ async fn documents_and_artifacts_are_written_and_read(host: Host) {
         .by_hand("artifact_write", json!({"filename": "r.csv", "mediaType": "text/csv", "content": "a,b"}))
         .await["ok"]
         .clone();
-    let [id, run] = ["id", "runId"].map(|field| artifact[field].as_str().unwrap());
+    let id = artifact["id"].as_str().unwrap();
+    let run = artifact["runId"].as_str().unwrap();
     assert_eq!(tools.0.get(&format!("/runs/{run}/artifacts/{id}")).await.text(), "a,b");
     assert_eq!(tools.ok("artifact_read", json!({"id": id})).await["content"], "a,b");
     assert_eq!(tools.ok("run_get", json!({"id": run})).await["envelope"]["attachments"], json!([]));

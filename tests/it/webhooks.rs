@@ -63,8 +63,8 @@ async fn every_github_body_sent_twice_makes_one_run_with_its_payload_intact(host
     let files = samples::files("github");
     let site = Site::start(host, &[GITHUB, ECHO]);
     let started = each(files.iter().enumerate(), 8, async |(number, file)| {
-        let (event, body) =
-            (file.parent().unwrap().file_name().unwrap().to_str().unwrap(), std::fs::read(file).unwrap());
+        let event = file.parent().unwrap().file_name().unwrap().to_str().unwrap();
+        let body = std::fs::read(file).unwrap();
         let first = Reply::to(site.github(event, &number.to_string(), &body)).await;
         let second = Reply::to(site.github(event, &number.to_string(), &body)).await;
         if event == "ping" {
@@ -73,8 +73,8 @@ async fn every_github_body_sent_twice_makes_one_run_with_its_payload_intact(host
         }
         assert_eq!(first.json, json!({"runId": first.run(), "deduplicated": false}));
         assert_eq!(second.json, json!({"runId": first.run(), "deduplicated": true}));
-        let (run, payload) =
-            (site.ended(&first.run()).await, serde_json::from_slice::<Value>(&body).unwrap());
+        let run = site.ended(&first.run()).await;
+        let payload = serde_json::from_slice::<Value>(&body).unwrap();
         // As text, so that the order of members counts too.
         assert_eq!(run["envelope"]["payload"].to_string(), payload.to_string(), "{file:?}");
         assert_eq!(run["output"]["value"].to_string(), as_javascript_prints(payload).to_string(), "{file:?}");
@@ -196,7 +196,8 @@ async fn keys_keep_every_character_and_a_missing_one_is_no_key(host: Host) {
             site.deliver("a", &json!({"id": id})).await.json,
             json!({"runId": first.run(), "deduplicated": true})
         );
-        let (run, text) = (site.ended(&first.run()).await, id.as_str().map_or(id.to_string(), String::from));
+        let run = site.ended(&first.run()).await;
+        let text = id.as_str().map_or(id.to_string(), String::from);
         assert_eq!([&run["envelope"]["idempotencyKey"], &run["output"]["value"]["id"]], [&text, &text]);
         assert_eq!(&run["envelope"]["payload"]["id"], id);
     }
@@ -259,7 +260,14 @@ async fn a_definition_shapes_the_params_and_the_reply(host: Host) {
     );
     let reply =
         Reply::to(site.event("shaped?q=$%7Bsettings%7D").bearer_auth(SECRET).json(&json!({"n": 1.5}))).await;
-    let expected = json!({"until": "18:30", "country": "NO", "on": {"next": 2.5}, "text": "${settings} in eu", "auth": "Bearer ***", "payload": {"n": 1.5}});
+    let expected = json!({
+        "until": "18:30",
+        "country": "NO",
+        "on": {"next": 2.5},
+        "text": "${settings} in eu",
+        "auth": "Bearer ***",
+        "payload": {"n": 1.5},
+    });
     assert_eq!((reply.status, reply.json), (200, expected));
 
     let reply = site.deliver("custom", &json!({"text": "<b>"})).await;

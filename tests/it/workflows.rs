@@ -234,17 +234,19 @@ async fn a_long_wait_holds_its_key_but_no_worker_and_a_cancel_reaches_children(h
         .await
         .run()
     };
-    // More of them than there are places for runs on either host.
+    // More sleeping runs than either host has the capacity to execute at once.
     let sleepers = each(0..70, 4, async |n| start("timer", &n.to_string(), "30d").await).await;
     each(&sleepers, 4, async |id| site.reaches(id, "waiting").await).await;
     for workflow in ["timer", "gate"] {
-        let (first, behind) = (start(workflow, "k", "30d").await, start(workflow, "k", "0s").await);
+        let first = start(workflow, "k", "30d").await;
+        let behind = start(workflow, "k", "0s").await;
         site.reaches(&first, "waiting").await;
         site.output(&start("timer", "free", "10ms").await).await;
         assert_eq!(site.get(&format!("/runs/{behind}")).await.json["status"], "queued");
         each([first, behind], 1, async |id| site.post(&format!("/runs/{id}/cancel"), &json!({})).await).await;
     }
-    let (away, behind) = (start("generous", "k", "30d").await, start("generous", "k", "1s").await);
+    let away = start("generous", "k", "30d").await;
+    let behind = start("generous", "k", "1s").await;
     site.output(&behind).await;
     assert_eq!(site.get(&format!("/runs/{away}")).await.json["status"], "waiting");
 

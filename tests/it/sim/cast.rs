@@ -40,7 +40,7 @@ pub const CAST: [Actor; 13] = [
 ];
 
 /// The files that every cast has.
-pub const STAGE: Files = &[
+pub const SHARED_FILES: Files = &[
     (
         "oncue.yaml",
         "allowHosts: [bank.test]\nworkspaces: [shared]\nmodels: {default: {provider: openai, model: m, secret: KEY}}",
@@ -80,12 +80,14 @@ async fn keyed(world: &World) {
         ids[0].clone()
     };
     let senders = each(0..2, 2, async |sender| each(0..3, 1, async |n| send(sender, n).await).await).await;
-    // Whatever slow processes have left in the line holds up nobody.
+    // Whatever slow processes have left in the key queue holds up nobody.
     sleep(HOUR).await;
     send(2, 0).await;
     let runs = ended(world, "event:keyed").await;
     assert_eq!(runs.len(), 7, "an idempotency key has not exactly one run");
-    runs.iter().for_each(|run| assert_executed_at_most(world, run, 1));
+    for run in &runs {
+        assert_executed_at_most(world, run, 1);
+    }
     let executions = world.scripts.executions.lock();
     for ids in senders {
         let began = ids.iter().filter(|id| world.run(id).status() == Status::Completed);
@@ -98,7 +100,7 @@ async fn keyed(world: &World) {
 
 const CROWD: &str = "auth: none\nidempotencyKey: ${payload.n}\nconcurrencyLimit: 2\nscript: job.js";
 
-/// The line is longer than one record holds.
+/// The key queue grows too long for one record.
 async fn crowd(world: &World) {
     each(0..16, 8, async |n| {
         world.start("/events/crowd", &json!({"n": n, "seconds": if n < 2 { 20 } else { 0 }})).await
@@ -108,7 +110,11 @@ async fn crowd(world: &World) {
 }
 
 async fn files(world: &World) {
-    let start = json!({"path": "job.js", "idempotencyKey": "k", "attachments": [{"mediaType": "a/b", "data": "aGk="}]});
+    let start = json!({
+        "path": "job.js",
+        "idempotencyKey": "k",
+        "attachments": [{"mediaType": "a/b", "data": "aGk="}],
+    });
     let ids = each(0..2, 2, async |_| world.start("/scripts/run", &start).await).await;
     assert_eq!(ids[0], ids[1]);
     // Its log and its output are too large for its record.
@@ -204,7 +210,8 @@ async fn workflow(world: &World) {
     };
     tokio::join!(biased; pay, world.approve(&id));
     world.finish(12 * HOUR).await;
-    let (run, passed) = (world.run(&id), world.states_passed(&id).await);
+    let run = world.run(&id);
+    let passed = world.states_passed(&id).await;
     assert_eq!(passed, STATES[..if run.status() == Status::Completed { STATES.len() } else { passed.len() }]);
     assert_executed_at_most(world, &run, 2);
     assert!(
@@ -224,7 +231,8 @@ const AGENT: Files = &[
 async fn agent(world: &World) {
     let id = world.start("/agents/a/runs", &json!({"idempotencyKey": "k", "thread": "t"})).await;
     world.approve(&id).await;
-    let (errands, run) = (ended(world, "tool:workflow_start").await.len(), &world.run(&id));
+    let errands = ended(world, "tool:workflow_start").await.len();
+    let run = &world.run(&id);
     let messages = world.conversation(run).await;
     let said = messages.iter().filter(|message| matches!(message, Message::Assistant { .. })).count();
     assert!(

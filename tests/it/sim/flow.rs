@@ -53,7 +53,8 @@ fn race(event: &str, check: impl AsyncFn(&World)) {
     for seed in seeds(12) {
         println!("seed {seed}");
         simulate(async {
-            let (world, path) = (World::running(seed, &PROJECT).await, format!("/events/{event}"));
+            let world = World::running(seed, &PROJECT).await;
+            let path = format!("/events/{event}");
             world.disturb(0.02);
             each(0..32, 32, async |n| world.start(&path, &json!({"n": n, "seconds": 5})).await).await;
             check(&world).await;

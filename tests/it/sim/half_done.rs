@@ -80,7 +80,7 @@ fn a_delivery_that_was_stored_wakes_all_its_waiters_whenever_its_process_dies() 
             "start: a\nstates: {a: {type: wait_task, event: go, key: k, on: {received: z}}, z: {type: terminal}}",
         ),
     ];
-    // More than wake before the sender is answered.
+    // More waiting runs than a delivery wakes before its sender is answered.
     const WAITERS: usize = 40;
     for seed in seeds(20) {
         simulate(async {

@@ -96,7 +96,7 @@ impl World {
         self.wait(12 * HOUR, holds).await
     }
 
-    /// Lets time pass until every run has ended and been settled.
+    /// Lets time pass until every run has ended and been finalized.
     pub async fn finish(&self, within: Duration) {
         self.wait(within, || invariants::unfinished() == 0).await
     }
@@ -128,7 +128,7 @@ impl World {
         }
     }
 
-    /// After the retention, only the project itself may be left, and the line of a key that a dead process
+    /// After the retention, only the project itself may be left, and a key queue that a dead process
     /// joined for a run that had ended.
     pub async fn assert_nothing_is_left(&self) {
         self.shared.plan.lock().quiet = true;

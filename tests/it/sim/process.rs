@@ -32,7 +32,8 @@ pub enum Fault {
     Repeated,
     /// The call takes longer than a lease lasts.
     Frozen,
-    /// It happens at once, and the reply takes longer than a lease lasts, so a timeout may drop whatever waits for it.
+    /// It happens at once, and the reply takes longer than a lease lasts, so a timeout may drop
+    /// whatever waits for it.
     SlowReply,
 }
 
@@ -174,7 +175,8 @@ impl Store for Process {
 impl Queue for Process {
     async fn send(&self, message: Message, delay: Duration) -> Result<()> {
         assert!(delay <= oncue_engine::ports::MAX_DELAY);
-        let (lost, late) = (self.shared.network_mishap(), self.shared.network_mishap());
+        let lost = self.shared.network_mishap();
+        let late = self.shared.network_mishap();
         if self.shared.network_mishap() {
             self.shared.queue.send(message.clone(), delay + Duration::from_secs(400)).await?;
         }

@@ -31,9 +31,11 @@ fn delivery(vector: &Value) -> Delivery {
 #[test]
 fn every_vector_is_accepted_and_no_change_to_it_is() {
     for vector in vectors() {
-        let (name, secret) = (vector["provider"].as_str().unwrap(), vector["secret"].as_str().unwrap());
-        let (auth, sent, now) =
-            (auth_of(name), delivery(&vector), Time::from_millis(vector["now"].as_i64().unwrap() * 1000));
+        let name = vector["provider"].as_str().unwrap();
+        let secret = vector["secret"].as_str().unwrap();
+        let auth = auth_of(name);
+        let sent = delivery(&vector);
+        let now = Time::from_millis(vector["now"].as_i64().unwrap() * 1000);
         let verify = |delivery: &Delivery, secret: &str, now| provider(&auth).verify(delivery, secret, now);
         println!("with {name}: {}", vector["madeBy"]);
         assert_eq!(verify(&sent, secret, now), Ok(()));
@@ -64,7 +66,8 @@ fn handshakes_get_the_answers_that_their_providers_expect() {
             .into_iter()
             .find(|vector| vector["provider"] == name && vector["madeBy"].as_str().unwrap().contains(kind))
             .unwrap();
-        let (auth, sent) = (auth_of(name), delivery(&vector));
+        let auth = auth_of(name);
+        let sent = delivery(&vector);
         let payload = oncue_model::Json::parse(&sent.body).unwrap();
         let reply =
             provider(&auth).handshake(&sent, &payload, vector["secret"].as_str().unwrap()).into_iter().next();
@@ -95,7 +98,8 @@ fn a_github_delivery_that_dies_halfway_still_starts_each_match_once() {
             provider(&auth_of("github")).sign(&mut sent, "secret", "1", world.shared.now()).unwrap();
             let mut request = http::Request::post("/webhooks/github").body(sent.body.to_vec()).unwrap();
             *request.headers_mut() = sent.headers;
-            let (first, again) = (world.send(request.clone()).await, world.send(request).await);
+            let first = world.send(request.clone()).await;
+            let again = world.send(request).await;
             assert_eq!((first.0, again.1["runs"].as_array().unwrap().len(), world.runs().len()), (202, 3, 3));
         },
     );

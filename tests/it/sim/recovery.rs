@@ -45,7 +45,11 @@ fn whatever_befalls_any_write_redeliveries_make_one_run_each_in_order() {
 #[test]
 fn a_run_never_lacks_its_files_and_no_file_outlives_its_run() {
     at_every_write(&PROJECT, &[Fault::CrashAfter], async |world| {
-        let start = json!({"path": "job.js", "idempotencyKey": "k", "attachments": [{"mediaType": "a/b", "data": "aGk="}]});
+        let start = json!({
+            "path": "job.js",
+            "idempotencyKey": "k",
+            "attachments": [{"mediaType": "a/b", "data": "aGk="}],
+        });
         let ids = each(0..2, 2, async |_| world.start("/scripts/run", &start).await).await;
         sleep(2 * HOUR).await;
         let run = world.run(&ids[0]);
@@ -57,7 +61,7 @@ fn a_run_never_lacks_its_files_and_no_file_outlives_its_run() {
 }
 
 #[test]
-fn three_crashes_without_progress_fail_the_run_and_pass_its_key_on() {
+fn three_crashes_without_a_checkpoint_fail_the_run_and_pass_its_key_on() {
     simulate(async {
         let world = World::running(0, &PROJECT).await;
         let ids = each([3, 2], 1, async |killed| {

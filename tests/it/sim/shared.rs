@@ -107,7 +107,9 @@ impl Shared {
     }
 
     pub fn sync(&self) {
-        self.unsynced.iter().for_each(|unsynced| unsynced.lock().clear());
+        if let Some(unsynced) = &self.unsynced {
+            unsynced.lock().clear();
+        }
     }
 
     /// Writes become durable in order, so a crash loses the last few.
@@ -143,12 +145,14 @@ impl Shared {
     /// How long the next call to a port takes, and what goes wrong with it.
     pub fn next_call(&self, writes: bool) -> (Option<Duration>, Option<Fault>) {
         let faults = if self.host() == Host::Aws { &Fault::ALL[..] } else { &Fault::LOCAL };
-        let random = self.mishap().then(|| self.rng.lock().choice(faults).copied()).flatten();
+        let random = if self.mishap() { self.rng.lock().choice(faults).copied() } else { None };
         let mut plan = self.plan.lock();
         plan.calls += 1;
         plan.writes += usize::from(writes);
         let planned =
             plan.at_write.filter(|(number, _)| writes && *number == plan.writes).map(|(_, fault)| fault);
-        ((plan.rate > 0.0).then(|| Duration::from_millis(self.rng.lock().u64(..20))), planned.or(random))
+        let delay =
+            if plan.rate > 0.0 { Some(Duration::from_millis(self.rng.lock().u64(..20))) } else { None };
+        (delay, planned.or(random))
     }
 }

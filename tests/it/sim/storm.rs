@@ -4,10 +4,9 @@
 use futures_util::future::join_all;
 use oncue_model::values::outcome::Status;
 use oncue_model::values::time::HOUR;
-
 use parking_lot::Mutex;
 
-use super::cast::{CAST, STAGE};
+use super::cast::{CAST, SHARED_FILES};
 use super::shared::Host;
 use super::{World, seeds, simulate};
 
@@ -27,7 +26,7 @@ fn play(seed: u64) -> Played {
     let count = rng.usize(1..=3);
     let mut cast = rng.choose_multiple(CAST.iter(), count);
     rng.shuffle(&mut cast);
-    let files: Vec<_> = cast.iter().flat_map(|actor| actor.files).chain(STAGE).copied().collect();
+    let files: Vec<_> = cast.iter().flat_map(|actor| actor.files).chain(SHARED_FILES).copied().collect();
     let host = if seed % 4 == 3 { Host::Local } else { Host::Aws };
     simulate(async {
         let world = World::running_on(host, seed, &files).await;
@@ -38,7 +37,8 @@ fn play(seed: u64) -> Played {
         world.finish(12 * HOUR).await;
         let runs = world.runs();
         for run in &runs {
-            let (end, blobs) = (format!("{:?}", run.end()), world.shared.blobs.0.lock());
+            let end = format!("{:?}", run.end());
+            let blobs = world.shared.blobs.0.lock();
             assert!(
                 run.status() != Status::Failed || end.contains("the worker died"),
                 "a run failed: {run:?}"
@@ -65,13 +65,18 @@ fn player() -> std::thread::Builder {
 
 /// Plays on every core, and names each seed that fails.
 fn play_all(seeds: std::ops::Range<u64>) {
-    let (left, all) = (Mutex::new(seeds), Mutex::new(Vec::new()));
+    let left = Mutex::new(seeds);
+    let all = Mutex::new(Vec::new());
     let work = || {
-        let played = std::iter::from_fn(|| left.lock().next()).filter(|seed| {
-            let played = std::panic::catch_unwind(|| play(*seed));
-            played.map(|played| all.lock().push(played)).is_err()
-        });
-        played.take(3).collect::<Vec<_>>()
+        let mut failed = Vec::new();
+        while failed.len() < 3 {
+            let Some(seed) = left.lock().next() else { break };
+            match std::panic::catch_unwind(|| play(seed)) {
+                Ok(played) => all.lock().push(played),
+                Err(_) => failed.push(seed),
+            }
+        }
+        failed
     };
     let failed: Vec<_> = std::thread::scope(|scope| {
         let cores = 0..std::thread::available_parallelism().unwrap().get();
@@ -84,21 +89,26 @@ fn play_all(seeds: std::ops::Range<u64>) {
         failed[0],
         failed[0] + 1
     );
-    let (all, sum) =
-        (all.into_inner(), |all: &[Played], of: fn(&Played) -> usize| all.iter().map(of).sum::<usize>());
-    let (runs, given_up) = (sum(&all, |played| played.runs), sum(&all, |played| played.given_up));
+    let all = all.into_inner();
+    let sum = |of: fn(&Played) -> usize| all.iter().map(of).sum::<usize>();
+    let runs = sum(|played| played.runs);
+    let given_up = sum(|played| played.given_up);
     println!(
         "{} seeds, {} faults, {} unsynced writes lost, {runs} runs, {given_up} given up",
         all.len(),
-        sum(&all, |played| played.faults),
-        sum(&all, |played| played.lost_writes)
+        sum(|played| played.faults),
+        sum(|played| played.lost_writes)
     );
     assert!(all.len() < 100 || given_up * 10 < runs, "too few runs got to show anything");
 }
 
 #[test]
 fn a_seed_replays_exactly() {
-    let compare = || (0..20).for_each(|seed| assert_eq!(play(seed), play(seed), "seed {seed}"));
+    let compare = || {
+        for seed in 0..20 {
+            assert_eq!(play(seed), play(seed), "seed {seed}");
+        }
+    };
     player().spawn(compare).unwrap().join().unwrap();
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use oncue_engine::workspace::{Content, Kind};
 use oncue_model::values::time::{DAY, HOUR, MINUTE};
 use serde_json::json;
 use tokio::time::sleep;
@@ -151,10 +152,9 @@ fn a_loop_of_waits_gets_each_racing_delivery_once() {
 
 #[test]
 fn a_workspace_keeps_little_that_is_dead() {
-    use oncue_engine::workspace::{Content, Kind};
     simulate(async {
-        let engine = World::new(0, &[("oncue.yaml", "workspaces: [logs]")]);
-        let (world, engine) = (engine.clone(), engine.publish().await);
+        let world = World::new(0, &[("oncue.yaml", "workspaces: [logs]")]);
+        let engine = world.publish().await;
         let file = |size| Some(Content { kind: Kind::File, modified: 0, bytes: vec![7; size].into() });
         let project = engine.projects.get(&"default".parse().unwrap()).await.unwrap();
         let workspace = engine.workspaces.open(&project, &"logs".parse().unwrap());

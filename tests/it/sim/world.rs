@@ -137,7 +137,7 @@ impl World {
         self.publish_unchecked(&project).await
     }
 
-    /// As an earlier version would have, which found no fault with it.
+    /// Publishes a project that has problems, as an earlier version that accepted it would have.
     pub async fn publish_unchecked(&self, project: &Project) -> Arc<Engine> {
         let publish = |engine: Arc<Engine>| async move {
             engine.publisher.publish(project).await?;
@@ -278,9 +278,9 @@ impl World {
             _ => oncue_web::all,
         };
         let mut router = running.router.get_or_init(|| routes(running.engine.clone())).clone();
-        let patience = if self.pick(2) == 0 { REQUEST_LIMIT } else { DAY };
+        let hang_up_after = if self.pick(2) == 0 { REQUEST_LIMIT } else { DAY };
         let reply = lambda_http::Service::call(&mut router, request.map(axum::body::Body::from));
-        let Ok(response) = timeout(patience, reply).await.ok()?;
+        let Ok(response) = timeout(hang_up_after, reply).await.ok()?;
         let status = response.status().as_u16();
         let body = axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap();
         Some((status, serde_json::from_slice(&body).unwrap_or_default()))
@@ -341,7 +341,7 @@ impl World {
         }
     }
 
-    /// Sweeps now, out of turn.
+    /// Sweeps now, without waiting for the next periodic sweep.
     pub fn sweep(&self) {
         self.in_background(Role::Cron, async |world, engine| {
             engine.sweeper.sweep(&world.deadline()).await.map(drop)

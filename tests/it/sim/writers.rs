@@ -70,7 +70,10 @@ pub async fn document(world: &World) {
         "{count} from {runs:#?}"
     );
     tokio::time::sleep(HOUR / 4).await;
-    let shrink = json!({"path": "job.js", "params": {"calls": [["doc_write", {"path": "count.txt", "content": "0"}]]}});
+    let shrink = json!({
+        "path": "job.js",
+        "params": {"calls": [["doc_write", {"path": "count.txt", "content": "0"}]]},
+    });
     world.succeed("/scripts/run", &shrink).await;
 }
 
