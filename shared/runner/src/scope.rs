@@ -7,7 +7,7 @@ use oncue_engine::worker::Attempt;
 use oncue_model::definitions::trigger::OnCrash;
 use oncue_model::values::permission::Lineage;
 use oncue_model::values::secret::{Secret, SecretName, expose};
-use oncue_script::Account;
+use oncue_script::ScriptUsage;
 
 use crate::Runner;
 use crate::failure::{Failure, WorkResult};
@@ -36,7 +36,7 @@ pub struct Scope<'a> {
     /// The `onCrash` of the current task. The runs that are started from here inherit it.
     pub on_crash: OnCrash,
     /// What the work here has used of its limits. Nested scripts share it.
-    pub account: Arc<Account>,
+    pub usage: Arc<ScriptUsage>,
     calls: AtomicU32,
 }
 
@@ -57,7 +57,7 @@ impl<'a> Scope<'a> {
             depth: 0,
             can_wait: false,
             on_crash: OnCrash::Resume,
-            account: Arc::default(),
+            usage: Arc::default(),
             calls: AtomicU32::new(0),
         }
     }
@@ -76,7 +76,7 @@ impl<'a> Scope<'a> {
         Self {
             depth: self.depth + 1,
             on_crash: self.on_crash,
-            account: self.account.clone(),
+            usage: self.usage.clone(),
             ..Self::new(self.runner, self.attempt, self.kind, self.lineage.clone(), step)
         }
     }

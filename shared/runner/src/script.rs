@@ -12,7 +12,7 @@ use oncue_model::parse::text::utf8_text;
 use oncue_model::values::name::InnerPath;
 use oncue_model::values::outcome::{SkipReason, Verdict};
 use oncue_model::values::secret::expose;
-use oncue_script::{Account, Host, Job, Request};
+use oncue_script::{Host, Job, Request, ScriptUsage};
 use serde_json::json;
 
 use crate::failure::{Failure, WorkResult, or_verdict};
@@ -95,8 +95,8 @@ struct ScriptHost<'a> {
 
 #[async_trait]
 impl Host for ScriptHost<'_> {
-    fn account(&self) -> &Account {
-        &self.scope.account
+    fn usage(&self) -> &ScriptUsage {
+        &self.scope.usage
     }
 
     fn log(&self, level: &str, message: &str) {

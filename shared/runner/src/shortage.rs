@@ -15,7 +15,7 @@ const PAUSE: Duration = Duration::from_millis(100);
 const TRIES_WITHOUT_A_SHORTAGE: usize = 3;
 
 pub async fn wait(scope: &Scope<'_>) {
-    scope.account.uncharged(tokio::time::sleep(PAUSE)).await
+    scope.usage.uncharged(tokio::time::sleep(PAUSE)).await
 }
 
 pub fn is_cause_of(error: &(dyn std::error::Error + 'static)) -> bool {

@@ -8,7 +8,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::Account;
+use crate::ScriptUsage;
 
 #[derive(Clone)]
 pub struct LargeHeaps {
@@ -21,7 +21,7 @@ pub struct LargeHeaps {
 /// The right of one child to a large heap, until it is dropped.
 struct HeapPermit {
     _permit: Option<OwnedSemaphorePermit>,
-    /// Counts the permit in the script's [`Account`].
+    /// Counts the permit in the script's [`ScriptUsage`].
     _counted: Arc<()>,
 }
 
@@ -30,19 +30,19 @@ impl LargeHeaps {
         Self { regular: Arc::new(Semaphore::new(count)), overflow: Arc::new(Semaphore::new(1)) }
     }
 
-    async fn acquire(&self, account: &Account) -> HeapPermit {
-        let caller_has_overflow_permit = Arc::strong_count(&account.overflow_heaps) > 1;
+    async fn acquire(&self, usage: &ScriptUsage) -> HeapPermit {
+        let caller_has_overflow_permit = Arc::strong_count(&usage.overflow_heaps) > 1;
         if caller_has_overflow_permit {
-            return HeapPermit { _permit: None, _counted: account.overflow_heaps.clone() };
+            return HeapPermit { _permit: None, _counted: usage.overflow_heaps.clone() };
         }
-        let caller_has_large_heap = Arc::strong_count(&account.large_heaps) > 1;
+        let caller_has_large_heap = Arc::strong_count(&usage.large_heaps) > 1;
         tokio::select! {
             biased;
             permit = self.regular.clone().acquire_owned() => {
-                HeapPermit { _permit: permit.ok(), _counted: account.large_heaps.clone() }
+                HeapPermit { _permit: permit.ok(), _counted: usage.large_heaps.clone() }
             }
             permit = self.overflow.clone().acquire_owned(), if caller_has_large_heap => {
-                HeapPermit { _permit: permit.ok(), _counted: account.overflow_heaps.clone() }
+                HeapPermit { _permit: permit.ok(), _counted: usage.overflow_heaps.clone() }
             }
         }
     }
@@ -63,12 +63,12 @@ impl HeapRequests {
 
     /// Grants the child's request once a permit is free. It never returns, and is safe to cancel:
     /// the next call goes on where this one stopped.
-    pub async fn serve<T>(&mut self, account: &Account) -> T {
+    pub async fn serve<T>(&mut self, usage: &ScriptUsage) -> T {
         if self.permit.is_none() && !self.has_asked {
             self.has_asked = self.socket.read_u8().await.is_ok();
         }
         if self.has_asked && self.permit.is_none() {
-            self.permit = Some(account.uncharged(self.heaps.acquire(account)).await);
+            self.permit = Some(usage.uncharged(self.heaps.acquire(usage)).await);
         }
         if self.has_asked {
             self.socket.write_u8(0).await.ok();

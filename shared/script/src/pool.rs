@@ -15,9 +15,9 @@ use tokio::process::{ChildStdin, ChildStdout, Command};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::account::{Account, is_shortage};
 use crate::large_heaps::{HeapRequests, LargeHeaps};
 use crate::protocol::{CHILD_ARGUMENT, FRAME_BYTES, Report};
+use crate::usage::{ScriptUsage, is_shortage};
 
 /// If no child has been returned for this long, all are busy with long scripts, and another is started.
 const STALL: Duration = Duration::from_millis(25);
@@ -37,15 +37,15 @@ pub struct Child {
 }
 
 impl Child {
-    pub async fn send(&mut self, frames: &[u8], account: &Account) -> io::Result<()> {
+    pub async fn send(&mut self, frames: &[u8], usage: &ScriptUsage) -> io::Result<()> {
         tokio::select! {
             biased;
             sent = self.input.write_all(frames) => sent,
-            never = self.heap_requests.serve(account) => never,
+            never = self.heap_requests.serve(usage) => never,
         }
     }
 
-    pub async fn receive(&mut self, account: &Account) -> io::Result<Report> {
+    pub async fn receive(&mut self, usage: &ScriptUsage) -> io::Result<Report> {
         let read = async {
             let length = self.output.read_u32().await? as usize;
             if length > FRAME_BYTES {
@@ -58,7 +58,7 @@ impl Child {
         tokio::select! {
             biased;
             report = read => report,
-            never = self.heap_requests.serve(account) => never,
+            never = self.heap_requests.serve(usage) => never,
         }
     }
 

@@ -10,7 +10,7 @@ use oncue_model::limits;
 use oncue_model::values::outcome::{Outcome, Verdict};
 use rustix::process::Signal;
 
-use crate::Account;
+use crate::ScriptUsage;
 use crate::pool::{Child, Pool};
 use crate::protocol::{
     Command, Job, OUT_OF_MEMORY_EXIT, Report, Request, SMALL_HEAP_BYTES, STOP_SIGNALS, SyntaxError, frame,
@@ -24,7 +24,7 @@ const DEAD_CHILDREN: usize = 1000;
 /// The world, as far as a script can reach it.
 #[async_trait]
 pub trait Host: Send + Sync {
-    fn account(&self) -> &Account;
+    fn usage(&self) -> &ScriptUsage;
 
     fn log(&self, level: &str, message: &str);
 
@@ -65,10 +65,10 @@ impl Sandbox {
     }
 
     pub async fn check(&self, source: &str) -> io::Result<Option<SyntaxError>> {
-        let account = Account::default();
+        let usage = ScriptUsage::default();
         let command = Command::Check { source: source.to_owned() }.frames()?;
-        let mut child = self.send(&command, &account).await?;
-        let message = match account.timeout(CHECK_TIMEOUT, child.receive(&account)).await {
+        let mut child = self.send(&command, &usage).await?;
+        let message = match usage.timeout(CHECK_TIMEOUT, child.receive(&usage)).await {
             Some(Ok(Report::Checked { error, has_grown })) => {
                 self.pool.give_back(child, has_grown);
                 return Ok(error);
@@ -84,11 +84,11 @@ impl Sandbox {
     }
 
     /// Takes a child from the pool, and sends it the frames of a [`Command`].
-    async fn send(&self, command: &[u8], account: &Account) -> io::Result<Child> {
+    async fn send(&self, command: &[u8], usage: &ScriptUsage) -> io::Result<Child> {
         let mut tries_left = DEAD_CHILDREN;
         loop {
-            let mut child = account.uncharged(self.pool.take()).await?;
-            match child.send(command, account).await {
+            let mut child = usage.uncharged(self.pool.take()).await?;
+            match child.send(command, usage).await {
                 // It died while idle, so this script has not started and can go to another.
                 Err(_) if tries_left > 0 => tries_left -= 1,
                 sent => return sent.map(|()| child),
@@ -98,16 +98,16 @@ impl Sandbox {
 
     /// Answers the child's requests until its script ends. `None` if it was stopped before the script began.
     async fn supervise(&self, mut child: Child, host: &dyn Host) -> io::Result<Option<Verdict>> {
-        let account = host.account();
+        let usage = host.usage();
         let verdict = loop {
-            match child.receive(account).await {
+            match child.receive(usage).await {
                 Ok(Report::Log { level, message }) => host.log(&level, &message),
                 Ok(Report::Request(request)) => {
                     let is_slow = matches!(request, Request::Tool { .. } | Request::Model(_));
                     let _waiting = if is_slow { Some(self.pool.mark_waiting()) } else { None };
                     let answer = frame(&host.answer(request).await?)?;
                     // If the child has died, the next `receive` finds the cause.
-                    child.send(&answer, account).await.ok();
+                    child.send(&answer, usage).await.ok();
                 }
                 Ok(Report::Ran { verdict, has_grown }) => {
                     self.pool.give_back(child, has_grown);
@@ -137,8 +137,8 @@ impl Scripts for Sandbox {
     async fn run(&self, job: Job, timeout: Duration, host: &dyn Host) -> io::Result<Verdict> {
         let command = Command::Run(job).frames()?;
         loop {
-            let child = self.send(&command, host.account()).await?;
-            let Some(ended) = host.account().timeout(timeout, self.supervise(child, host)).await else {
+            let child = self.send(&command, host.usage()).await?;
+            let Some(ended) = host.usage().timeout(timeout, self.supervise(child, host)).await else {
                 return Ok(Verdict::error(Outcome::Timeout, "timeout"));
             };
             if let Some(verdict) = ended? {

@@ -73,7 +73,7 @@ pub async fn run(
     match tool {
         AgentTool::Builtin(name) => {
             let limit = time_needed(Some(tool));
-            match scope.account.timeout(limit, tools::call(scope, *name, &call.arguments)).await {
+            match scope.usage.timeout(limit, tools::call(scope, *name, &call.arguments)).await {
                 Some(result) => result,
                 None => Err(Failure::technical(format!("the call passed its limit of {limit:?}"))),
             }

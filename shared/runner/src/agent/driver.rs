@@ -188,7 +188,7 @@ impl<'a> Driver<'a> {
         let lineage = self.scope.lineage.clone();
         let scope = Scope::new(self.scope.runner, attempt, ScopeKind::Process, lineage, step).able_to_wait();
         let result =
-            scope.account.timeout(self.time_left(), calls::run(&scope, &self.setup, tool, &call)).await;
+            scope.usage.timeout(self.time_left(), calls::run(&scope, &self.setup, tool, &call)).await;
         let verdict = match result.ok_or_else(timed_out)? {
             Ok(output) => Verdict::success(output),
             Err(Failure::Pending) => return Ok(Some(self.sleep(Time::NEVER))),

@@ -43,7 +43,7 @@ pub async fn fetch(
 ) -> WorkResult<Incoming> {
     let timeout = request.timeout;
     let label = request.label();
-    let reply = scope.account.timeout(timeout, follow_redirects(scope, request, connection)).await;
+    let reply = scope.usage.timeout(timeout, follow_redirects(scope, request, connection)).await;
     reply.unwrap_or_else(|| Err(Failure::technical(format!("{label} took over {timeout:?}"))))
 }
 

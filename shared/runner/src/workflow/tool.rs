@@ -14,7 +14,7 @@ pub async fn poll(context: &TaskContext<'_>, task: &Tool) -> WorkResult<Poll> {
     let called = if context.state.task.waits() {
         Some(call.await)
     } else {
-        scope.account.timeout(context.state.task.holds_for(context.state.timeout), call).await
+        scope.usage.timeout(context.state.task.holds_for(context.state.timeout), call).await
     };
     match called {
         Some(Err(Failure::Pending)) if context.expired => {

@@ -1,4 +1,4 @@
-//! Resource accounting for one chain of scripts: the time that it has been kept waiting, and its large heaps.
+//! What one chain of scripts has used: the time that it has been kept waiting, and its large heaps.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +20,7 @@ struct Waits {
 
 /// Shared by a script and all the scripts that it calls. Only one of them runs at a time.
 #[derive(Default)]
-pub struct Account {
+pub struct ScriptUsage {
     waits: Mutex<Waits>,
     /// Each script that has a large heap within the limit holds a clone, so the reference count counts them.
     pub(crate) large_heaps: Arc<()>,
@@ -29,7 +29,7 @@ pub struct Account {
 }
 
 /// Ends the current wait when dropped.
-struct Waiting<'a>(&'a Account);
+struct Waiting<'a>(&'a ScriptUsage);
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
@@ -40,7 +40,7 @@ impl Drop for Waiting<'_> {
     }
 }
 
-impl Account {
+impl ScriptUsage {
     /// Waits for something that the host is short of. The time counts towards no [`Self::timeout`].
     pub async fn uncharged<T>(&self, wait: impl Future<Output = T>) -> T {
         self.waits.lock().since.get_or_insert_with(Instant::now);
