@@ -5,12 +5,13 @@ use oncue_engine::dispatch::{Dispatched, Start};
 use oncue_engine::run::Run;
 use oncue_model::Json;
 use oncue_model::definitions::action::Work;
+use oncue_model::parse::reader::Fields;
 use oncue_model::project::Project;
 use oncue_model::values::envelope::RunId;
 use oncue_model::values::permission::Permission;
 
 use super::starts::dispatch;
-use crate::operation::{Accepted, Caller, body_fields, request};
+use crate::operation::{Accepted, BodyFields, Caller, Field, Place, request, schema_of};
 use crate::problem::Reply;
 use crate::webhook::admit_again;
 
@@ -21,11 +22,26 @@ request! {
     }
 }
 
-body_fields! {
-    pub struct ReplayOptions {
-        from_failed: Option<bool> = "fromFailed",
-        /// With fromFailed: resume even if that may repeat an effect, or build on one that was undone
-        force: Option<bool> = "force",
+pub struct ReplayOptions {
+    from_failed: bool,
+    force: bool,
+}
+
+impl BodyFields for ReplayOptions {
+    fn fields() -> Vec<Field> {
+        vec![
+            Field::idempotency_key_header(),
+            Field::new(Place::Body, "fromFailed", schema_of::<bool>),
+            Field::new(Place::Body, "force", schema_of::<bool>).described(
+                "With fromFailed: resume even if that may repeat an effect, or build on one that was undone",
+            ),
+        ]
+    }
+
+    fn read(fields: &mut Fields) -> Option<Self> {
+        let from_failed = fields.flag("fromFailed").unwrap_or(false);
+        let force = fields.flag("force").unwrap_or(false);
+        Some(Self { from_failed, force })
     }
 }
 
@@ -50,8 +66,8 @@ pub async fn replay(caller: Caller, request: ReplayRun) -> Reply<Accepted<Dispat
     if matches!(start.action.work, Work::Delivery(_)) {
         return Err(Error::Conflict("waiting workflows have been given this delivery already".into()).into());
     }
-    if options.from_failed.unwrap_or(false) {
-        engine.replays.resume(&mut start, &run, &project, options.force.unwrap_or(false)).await?;
+    if options.from_failed {
+        engine.replays.resume(&mut start, &run, &project, options.force).await?;
     }
     dispatch(&caller, start).await.map(Accepted)
 }

@@ -33,7 +33,7 @@ body_fields! {
 impl<A: BodyFields> BodyFields for StartBody<A> {
     fn fields() -> Vec<Field> {
         let mut fields = A::fields();
-        fields.push(Field::new(Place::Header, "Idempotency-Key", schema_of::<String>));
+        fields.push(Field::idempotency_key_header());
         fields.push(Field::new(Place::Body, "payload", |_| json!({})));
         fields.extend(EnvelopeFields::fields());
         fields
@@ -142,7 +142,8 @@ impl BodyFields for ScriptAction {
     fn fields() -> Vec<Field> {
         vec![
             text_field("path"),
-            text_field("dirName"),
+            Field::new(Place::Body, "source", source_schema),
+            text_field("dirName").described("Required if source is workspace, and refused otherwise"),
             params_field(),
             Field::new(Place::Body, "timeoutSeconds", timeout_schema),
         ]
@@ -151,6 +152,10 @@ impl BodyFields for ScriptAction {
     fn read(fields: &mut Fields) -> Option<Self> {
         Parsed::script_only(fields).as_caller().literal().map(Self)
     }
+}
+
+fn source_schema(_: &mut SchemaGenerator) -> Value {
+    json!({"type": "string", "enum": ["document", "workspace"], "default": "document"})
 }
 
 fn timeout_schema(_: &mut SchemaGenerator) -> Value {

@@ -12,7 +12,8 @@ use super::declaration::{Field, schema_of};
 use crate::body_budget::read_body;
 use crate::problem::{Problem, Reply};
 
-/// The fields of a body. Declare them with `body_fields!`, unless they depend on each other.
+/// The fields of a body. Declare them with `body_fields!`, unless they depend on each other or
+/// come with a header.
 pub trait BodyFields: Sized {
     fn fields() -> Vec<Field>;
 

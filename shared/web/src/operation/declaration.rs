@@ -46,6 +46,11 @@ impl Field {
         Self { place, name, description: "", type_schema }
     }
 
+    /// The header whose value a received body has as `idempotency_key`.
+    pub fn idempotency_key_header() -> Self {
+        Self::new(Place::Header, "Idempotency-Key", schema_of::<String>)
+    }
+
     pub fn described(self, description: &'static str) -> Self {
         Self { description: description.trim(), ..self }
     }
