@@ -65,7 +65,7 @@ pub(crate) async fn serve(State(engine): State<Arc<Engine>>, request: Request) -
         SocketEventKind::Message => {
             let session = stored_session(&engine, &key).await;
             let message = read_body(body).await?;
-            Ok(answer(&engine, session, &message).await.into_response())
+            Ok(answer(&engine, session.as_ref(), &message).await.into_response())
         }
         SocketEventKind::Disconnect => {
             engine.expiring.delete(&key).await?;
@@ -97,13 +97,13 @@ async fn upgrade(engine: Arc<Engine>, session: Session, request: Request) -> Rep
 /// Messages are answered as they finish, so a `wait` holds up no other.
 async fn serve_connection(engine: Arc<Engine>, session: Session, mut socket: WebSocket) {
     let engine = &engine;
+    let session = &session;
     let mut answers = FuturesUnordered::new();
     let mut expiry = pin!(sleep(session.until.since(engine.now())));
     loop {
         tokio::select! {
             message = socket.recv(), if answers.len() < MESSAGES_IN_FLIGHT => match message {
                 Some(Ok(message @ (Message::Text(_) | Message::Binary(_)))) => {
-                    let session = session.clone();
                     answers.push(async move { answer(engine, Ok(session), &message.into_data()).await });
                 }
                 Some(Ok(_)) => {}
@@ -124,12 +124,13 @@ async fn serve_connection(engine: Arc<Engine>, session: Session, mut socket: Web
 }
 
 /// Every message gets an answer with its `id`, even one that has no session.
-async fn answer(engine: &Arc<Engine>, session: Reply<Session>, bytes: &[u8]) -> String {
+async fn answer(engine: &Arc<Engine>, session: Result<&Session, &Problem>, bytes: &[u8]) -> String {
     let message = Json::parse(bytes).map_err(Problem::unreadable);
     let id = message.as_ref().ok().and_then(|message| json::at(message.raw(), &["id"]).map(Json::from));
     let reply = match (session, message) {
-        (Ok(session), Ok(message)) => call(engine, &session, &message).await,
-        (Err(problem), _) | (_, Err(problem)) => Err(problem),
+        (Ok(session), Ok(message)) => call(engine, session, &message).await,
+        (Err(problem), _) => Err(problem.clone()),
+        (_, Err(problem)) => Err(problem),
     };
     let reply = reply.and_then(|reply| within_limit(reply, id.as_ref())).unwrap_or_else(JsonReply::from);
     let status = reply.status.as_u16();

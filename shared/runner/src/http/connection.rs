@@ -8,6 +8,19 @@ use super::{NamedConnection, Outgoing, aws_signing};
 use crate::failure::{Failure, WorkResult};
 use crate::scope::Scope;
 
+/// A credential, and how a request carries it.
+struct Credential<'a> {
+    header: &'a str,
+    prefix: &'a str,
+    value: Secret,
+}
+
+impl<'a> Credential<'a> {
+    fn authorization(prefix: &'a str, value: Secret) -> Self {
+        Self { header: "authorization", prefix, value }
+    }
+}
+
 pub async fn signed(
     scope: &Scope<'_>,
     mut request: Outgoing,
@@ -29,22 +42,21 @@ pub async fn signed(
         Connection::Keyed { scheme, secret, .. } => (scheme, secret),
     };
     let secret = scope.secret(secret_name).await?;
-    let credential: Secret = match scheme {
-        Scheme::Bearer | Scheme::Header { .. } => secret.clone(),
-        Scheme::Basic { username } => token::basic(username, expose(&secret)).into(),
+    let Credential { header, prefix, value } = match scheme {
+        Scheme::Header { name, prefix } => {
+            Credential { header: name.as_str(), prefix, value: secret.clone() }
+        }
+        Scheme::Bearer => Credential::authorization("Bearer ", secret.clone()),
+        Scheme::Basic { username } => {
+            Credential::authorization("Basic ", token::basic(username, expose(&secret)).into())
+        }
         Scheme::OAuth2 { .. } | Scheme::GithubApp { .. } => {
-            token::get(scope, named.name, scheme, &secret, reuse).await?
+            let token = token::get(scope, named.name, scheme, &secret, reuse).await?;
+            Credential::authorization("Bearer ", token)
         }
     };
-    let credential = expose(&credential);
-    match scheme {
-        Scheme::Header { name, prefix } => request.set(name.as_str(), &format!("{prefix}{credential}"))?,
-        Scheme::Basic { .. } => request.set("authorization", &format!("Basic {credential}"))?,
-        Scheme::Bearer | Scheme::OAuth2 { .. } | Scheme::GithubApp { .. } => {
-            request.set("authorization", &format!("Bearer {credential}"))?
-        }
-    }
+    request.set(header, &format!("{prefix}{}", expose(&value)))?;
     request.note_credential(scope, expose(&secret));
-    request.note_credential(scope, credential);
+    request.note_credential(scope, expose(&value));
     Ok(request)
 }

@@ -14,9 +14,9 @@ use oncue_model::values::target::Target;
 use oncue_model::values::time::Rfc3339;
 use oncue_model::{Json, json};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Effect, Tool, parsed};
+use super::{Effect, Tool};
 use crate::failure::{Failure, WorkResult};
 use crate::scope::Scope;
 
@@ -46,6 +46,8 @@ struct Definition {
     /// A schedule's next tick.
     next: Option<Rfc3339>,
 }
+
+// Each folder's listing is a struct of its own, as scripts know it by that name in oncue.d.ts.
 
 #[derive(Serialize, JsonSchema)]
 struct ScheduleListing {
@@ -131,16 +133,24 @@ struct Named {
 /// The fields of a definition's file stand under `definition`, or beside `name`.
 #[derive(JsonSchema)]
 #[schemars(extend("additionalProperties" = true))]
-#[allow(dead_code, reason = "it only gives the schema: the definition is kept as the caller wrote it")]
 struct Define {
     /// Its name
     name: Name,
-    #[schemars(extend("type" = "object"))]
-    definition: Option<Json>,
+    #[schemars(with = "Option<Json>", extend("type" = "object"))]
+    definition: Json,
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct DefineText(#[schemars(with = "Define")] Json);
+// Not derived, as `serde(flatten)` cannot keep the fields beside `name` as the caller wrote them.
+impl<'de> Deserialize<'de> for Define {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let params = Json::deserialize(deserializer)?;
+        let named: Named = params.read().map_err(<D::Error as serde::de::Error>::custom)?;
+        let fields = json::at(params.raw(), &["definition"]).unwrap_or(params.raw());
+        let mut members = json::members(fields).unwrap_or_default();
+        members.retain(|(name, _)| name != "name");
+        Ok(Self { name: named.name, definition: Json::object(members) })
+    }
+}
 
 #[derive(Serialize, JsonSchema)]
 struct Changed {
@@ -164,34 +174,29 @@ pub fn update(folder: Folder) -> Tool {
 }
 
 pub fn delete(folder: Folder) -> Tool {
-    Tool::new(Effect::Spawns, move |scope, named| apply(scope, named, folder, Edit::Delete).boxed())
-        .described_as(format!("Deletes one of the {folder} that were created at run time"))
+    Tool::new(Effect::Spawns, move |scope, named: Named| {
+        apply(scope, named.name, folder, Edit::Delete).boxed()
+    })
+    .described_as(format!("Deletes one of the {folder} that were created at run time"))
 }
 
 fn writing_tool(folder: Folder, how: Write) -> Tool {
-    let mut tool = Tool::new(Effect::Spawns, move |scope, params| write(scope, params, folder, how).boxed());
-    tool.schema["properties"]["definition"]["description"] =
-        format!("The fields of a file in {folder}/. They may also stand beside name").into();
-    tool
+    let about = format!("The fields of a file in {folder}/. They may also stand beside name");
+    Tool::new(Effect::Spawns, move |scope, params| write(scope, params, folder, how).boxed())
+        .parameter_described_as("definition", about)
 }
 
-async fn write(scope: &Scope<'_>, params: DefineText, folder: Folder, how: Write) -> WorkResult<Changed> {
-    let named: Named = parsed(&params.0)?;
-    let definition = definition_in(scope, &params.0)?;
+async fn write(scope: &Scope<'_>, params: Define, folder: Folder, how: Write) -> WorkResult<Changed> {
+    let Define { name, definition } = params;
+    refuse_identities_and_secrets(scope, &definition)?;
     let edit = match how {
         Write::Create => Edit::Create(&definition),
         Write::Update => Edit::Update(&definition),
     };
-    apply(scope, named, folder, edit).await
+    apply(scope, name, folder, edit).await
 }
 
-/// The definition in `params`: under `definition`, or else all but `name`.
-fn definition_in(scope: &Scope, params: &Json) -> WorkResult<Json> {
-    let fields = json::at(params.raw(), &["definition"]).unwrap_or(params.raw());
-    let mut members = json::members(fields).unwrap_or_default();
-    members.retain(|(name, _)| name != "name");
-    let definition = Json::object(members);
-
+fn refuse_identities_and_secrets(scope: &Scope, definition: &Json) -> WorkResult<()> {
     let identities: [&[&str]; 3] = [&["runAs"], &["createdBy"], &["script", "runAs"]];
     if identities.into_iter().any(|path| json::at(definition.raw(), path).is_some()) {
         return Err(Failure::business(
@@ -201,16 +206,16 @@ fn definition_in(scope: &Scope, params: &Json) -> WorkResult<Json> {
     if scope.attempt.redactor().finds_secret_in(definition.text()) {
         return Err(Failure::business("a definition names secrets, and never holds one"));
     }
-    Ok(definition)
+    Ok(())
 }
 
-async fn apply(scope: &Scope<'_>, named: Named, folder: Folder, edit: Edit<'_>) -> WorkResult<Changed> {
+async fn apply(scope: &Scope<'_>, name: Name, folder: Folder, edit: Edit<'_>) -> WorkResult<Changed> {
     let attempt = scope.attempt;
     let by = EditedBy {
         author: Author { invoker: attempt.run.envelope.invoker.clone(), lineage: scope.lineage.clone() },
         run_as: attempt.run.run_as.clone(),
         call: attempt.derived_id(&scope.step).to_string(),
     };
-    let changed = attempt.engine.editor.edit(&attempt.run.project, folder, &named.name, edit, &by).await?;
-    Ok(Changed { name: named.name, changed })
+    let changed = attempt.engine.editor.edit(&attempt.run.project, folder, &name, edit, &by).await?;
+    Ok(Changed { name, changed })
 }

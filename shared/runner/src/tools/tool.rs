@@ -70,6 +70,12 @@ impl Tool {
     pub(super) fn described_as(self, description: String) -> Self {
         Self { description, ..self }
     }
+
+    /// The same for one parameter. A description checks nothing, so the validator need not have it.
+    pub(super) fn parameter_described_as(mut self, name: &str, description: String) -> Self {
+        self.schema["properties"][name]["description"] = description.into();
+        self
+    }
 }
 
 async fn finish<T: Serialize>(started: WorkResult<BoxFuture<'_, WorkResult<T>>>) -> WorkResult<Json> {

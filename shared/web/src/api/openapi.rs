@@ -40,7 +40,7 @@ fn document(server_url: &str) -> Value {
 fn describe(route: &RestRoute, schemas: &mut SchemaGenerator) -> Value {
     let mut parameters = Vec::new();
     let mut properties = Map::new();
-    for field in &route.fields {
+    for field in route.fields.iter() {
         let schema = field.schema(schemas);
         let place = match field.place {
             Place::Path => "path",

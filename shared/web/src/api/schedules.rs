@@ -46,7 +46,8 @@ body_fields! {
     }
 }
 
-/// A valid time that is required. It stays text, as without an offset it is in the schedule's zone.
+/// A required time. It is checked with the body, so that one reply lists all the issues. It stays text, as
+/// without an offset it is in the schedule's zone, which the body's reader does not know.
 struct TimeText(String);
 
 impl BodyValue for TimeText {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::body::Body;
-use super::declaration::{Place, Request};
+use super::declaration::{Field, Place, Request};
 use super::parameters::{QueryValue, TextValue};
 use crate::problem::Reply;
 use crate::request::{Query, parse_path_parameter};
@@ -17,8 +17,9 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub(super) fn into_request<R: Request>(self) -> Reply<R> {
-        self.query.refuse_unknown(&names_in::<R>(Place::Query))?;
+    /// `fields` are those of `R`.
+    pub(super) fn into_request<R: Request>(self, fields: &[Field]) -> Reply<R> {
+        self.query.refuse_unknown(&names_in(fields, Place::Query))?;
         R::read(self)
     }
 
@@ -35,7 +36,7 @@ impl Arguments {
     }
 }
 
-/// The names of the fields that `R` has in `place`.
-pub(super) fn names_in<R: Request>(place: Place) -> Vec<&'static str> {
-    R::fields().into_iter().filter(|field| field.place == place).map(|field| field.name).collect()
+/// The names of those `fields` that stand in `place`.
+pub(super) fn names_in(fields: &[Field], place: Place) -> Vec<&'static str> {
+    fields.iter().filter(|field| field.place == place).map(|field| field.name).collect()
 }

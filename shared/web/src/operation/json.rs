@@ -65,15 +65,16 @@ impl JsonArguments {
 
     /// The members that are not path parameters are the body if `R` has one, and otherwise the query.
     fn into_request<R: Request>(mut self) -> Reply<R> {
+        let fields = R::fields();
         let mut arguments = Arguments::default();
-        for name in names_in::<R>(Place::Path) {
+        for name in names_in(&fields, Place::Path) {
             let value = match self.path.remove(name) {
                 Some(value) => value,
                 None => self.take(name)?,
             };
             arguments.path.insert(name, value);
         }
-        if names_in::<R>(Place::Body).is_empty() {
+        if names_in(&fields, Place::Body).is_empty() {
             for (name, value) in self.members {
                 if value.text() != "null" {
                     arguments.query.0.push((name, json::plain_text(value.raw())));
@@ -83,6 +84,6 @@ impl JsonArguments {
             // As text, it comes under the same limits and the same budget as a body that is sent over REST.
             arguments.body = Json::object(self.members).to_string().into();
         }
-        arguments.into_request()
+        arguments.into_request(&fields)
     }
 }

@@ -21,7 +21,7 @@ pub struct RestRoute {
     pub method: Method,
     pub path: &'static str,
     pub summary: &'static str,
-    pub fields: Vec<Field>,
+    pub fields: Arc<[Field]>,
     pub responses: fn(&mut SchemaGenerator) -> Value,
     pub handler: MethodRouter<Arc<Engine>>,
 }
@@ -38,30 +38,25 @@ impl RestRoute {
         T: Described,
         F: Future<Output = Reply<T>> + Send + 'static,
     {
+        let fields: Arc<[Field]> = R::fields().into();
+        let handler_fields = fields.clone();
         let handler = move |caller: Caller, route: Route, http: HttpRequest| async move {
-            let request = read_request::<R>(&route, http)?;
+            let request = read_request::<R>(&handler_fields, &route, http)?;
             operation(caller, request).await
         };
         let filter = MethodFilter::try_from(method.clone()).expect("the method is a standard one");
-        Self {
-            method,
-            path,
-            summary,
-            fields: R::fields(),
-            responses: T::responses,
-            handler: on(filter, handler),
-        }
+        Self { method, path, summary, fields, responses: T::responses, handler: on(filter, handler) }
     }
 }
 
-fn read_request<R: Request>(route: &Route, http: HttpRequest) -> Reply<R> {
+fn read_request<R: Request>(fields: &[Field], route: &Route, http: HttpRequest) -> Reply<R> {
     let (parts, body) = http.into_parts();
-    let path = names_in::<R>(Place::Path).into_iter().map(|name| (name, route.text(name).to_owned()));
+    let path = names_in(fields, Place::Path).into_iter().map(|name| (name, route.text(name).to_owned()));
     let arguments = Arguments {
         path: path.collect(),
         query: Query::of(&parts.uri),
         idempotency_key: parts.headers.get("idempotency-key").map(|value| header_text(value).into_owned()),
         body,
     };
-    arguments.into_request()
+    arguments.into_request(fields)
 }

@@ -77,7 +77,7 @@ impl Delivery {
     }
 
     pub fn is_form(&self) -> bool {
-        self.content_type().is_some_and(|kind| kind.subtype() == mime::WWW_FORM_URLENCODED)
+        self.content_type().as_ref().is_some_and(is_form_type)
     }
 
     pub fn body_hash(&self) -> String {
@@ -89,4 +89,8 @@ impl Delivery {
         let joined = |name| self.headers.get_all(name).iter().map(header_text).collect::<Vec<_>>().join(",");
         Json::object(self.headers.keys().map(|name| (name.as_str(), joined(name))))
     }
+}
+
+pub(super) fn is_form_type(kind: &Mime) -> bool {
+    kind.subtype() == mime::WWW_FORM_URLENCODED
 }

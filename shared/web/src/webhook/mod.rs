@@ -35,34 +35,45 @@ use crate::request::Route;
 
 pub(crate) fn routes() -> Routes {
     Routes::new()
-        .route("/events/{name}", any(receive))
-        .route("/events/{name}/", any(receive))
-        .route("/hooks/{agent}", any(receive))
-        .route("/hooks/{agent}/", any(receive))
-        .route("/hooks/{agent}/{*path}", any(receive))
+        .route("/events/{name}", any(receive_event))
+        .route("/events/{name}/", any(receive_event))
+        .route("/hooks/{agent}", any(receive_for_agent))
+        .route("/hooks/{agent}/", any(receive_for_agent))
+        .route("/hooks/{agent}/{*path}", any(receive_for_agent))
         .route("/webhooks/github", post(github_app::receive))
 }
 
-/// Finds the endpoint at the request's path, and records the delivery if the endpoint refuses it.
-async fn receive(State(engine): State<Arc<Engine>>, route: Route, request: Request) -> Reply {
+async fn receive_event(State(engine): State<Arc<Engine>>, route: Route, request: Request) -> Reply {
     let project = engine.projects.get(&route.project).await?;
-    // A path has one of these two, and the other is empty.
-    let event_name = route.text("name");
+    let event = engine.definitions.event(&project, route.text("name")).await?;
+    receive(&engine, &project, event.endpoint(), request).await
+}
+
+async fn receive_for_agent(State(engine): State<Arc<Engine>>, route: Route, request: Request) -> Reply {
+    let project = engine.projects.get(&route.project).await?;
     let agent = route.text("agent");
     project.require_readable(Folder::Recipes, agent).map_err(Error::unreadable)?;
-    let event = engine.definitions.event(&project, event_name).await?;
-    let endpoint = event
-        .endpoint()
-        .or_else(|| project.hook_endpoint(agent, route.text("path")))
+    let endpoint = project.hook_endpoint(agent, route.text("path"));
+    receive(&engine, &project, endpoint, request).await
+}
+
+/// Delivers to the endpoint at the request's path, if there is one, and records a refusal.
+async fn receive(
+    engine: &Engine,
+    project: &Project,
+    endpoint: Option<Endpoint<'_>>,
+    request: Request,
+) -> Reply {
+    let endpoint = endpoint
         .filter(|endpoint| endpoint.event.enabled)
         .ok_or_else(|| Error::NotFound(format!("no enabled webhook is at {}", request.uri().path())))?;
 
     let mut facts = DeliveryFacts::default();
-    let problem = match deliver(&engine, &project, &endpoint, request, &mut facts).await {
+    let problem = match deliver(engine, project, &endpoint, request, &mut facts).await {
         Ok(response) => return Ok(response),
         Err(problem) => problem,
     };
-    facts.record_refusal(&engine, &project, &endpoint.name, &problem).await;
+    facts.record_refusal(engine, project, &endpoint.name, &problem).await;
     if problem.status_code() == StatusCode::METHOD_NOT_ALLOWED {
         let allowed: Vec<_> = endpoint.event.methods.iter().map(|method| method.word()).collect();
         return Ok(([(header::ALLOW, allowed.join(", "))], problem).into_response());

@@ -10,7 +10,7 @@ use oncue_model::values::envelope::{Attachment, MediaType};
 use oncue_model::{Json, limits};
 use percent_encoding::percent_decode;
 
-use super::delivery::Delivery;
+use super::delivery::{Delivery, is_form_type};
 use crate::problem::{Problem, Reply};
 
 pub struct Content {
@@ -35,7 +35,7 @@ pub async fn read(delivery: &Delivery, trusts_query: bool) -> Reply<Content> {
         return Err(Problem::unreadable(format!("it is compressed with {encoding}; send it uncompressed")));
     }
     let kind = delivery.content_type();
-    let is_form = delivery.is_form();
+    let is_form = kind.as_ref().is_some_and(is_form_type);
     // `curl -d` calls everything a form, and no form starts with a bracket.
     if kind.as_ref().is_some_and(is_json) || (is_form && starts_with_a_bracket(body)) {
         return Ok(Content::without_files(Json::parse(body).map_err(Problem::unreadable)?));
