@@ -34,7 +34,8 @@ pub struct Tuning {
     pub secret_ttl: Duration,
     /// Without this, revisions are loaded with their definitions only, which is all that intake needs.
     pub documents: bool,
-    /// How long an attempt keeps trying a call while storage fails. Once it gives up, finished work may be done again.
+    /// How long an attempt keeps trying a call while storage fails. Once it gives up, finished work may be
+    /// done again.
     pub retry_budget: Duration,
 }
 
@@ -154,7 +155,8 @@ impl Engine {
         let definitions =
             Arc::new(part!(Definitions { storage, projects; compiled: memory.definitions.clone() }));
         let secrets = Arc::new(part!(SecretReader {
-            clock, retry_budget; port: ports.secrets.clone(), cache: memory.secrets.clone(), ttl: tuning.secret_ttl
+            clock, retry_budget;
+            port: ports.secrets.clone(), cache: memory.secrets.clone(), ttl: tuning.secret_ttl
         }));
         let redactors = Arc::new(part!(Redactors { projects, revisions, secrets }));
 

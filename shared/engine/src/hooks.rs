@@ -73,8 +73,8 @@ impl Hooks {
         Ok(Some(Audience { project, occasion, hooks }))
     }
 
-    /// Fires each hook with what `event_for` gives, and publishes the `summary`. The event is `about` a run or an
-    /// inbox item.
+    /// Fires each hook with what `event_for` gives, and publishes the `summary`. The event is `about` a run
+    /// or an inbox item.
     pub async fn tell(
         &self,
         audience: &Audience,
@@ -87,7 +87,8 @@ impl Hooks {
         let starts: Vec<_> = (audience.hooks.iter())
             .filter_map(|(name, hook)| Some((name, start_of(project, name, hook, &event_for(hook))?)))
             .collect();
-        // None of the hooks that fire here fires for the run of another, or their number would grow without bound.
+        // None of the hooks that fire here fires for the run of another, or their number would grow without
+        // bound.
         let mut excluded = cause.origin.lineage.hooks.clone();
         excluded.extend(starts.iter().map(|(name, _)| (*name).clone()));
         for (name, mut start) in starts {

@@ -3,8 +3,8 @@
 //! The engine reaches the world only through its [`ports`], and leaves the work of an action to an
 //! [`Executor`](worker::Executor). It depends on `oncue-model` alone.
 //!
-//! [`Engine`] holds the parts, such as `engine.inbox` and `engine.dispatcher`. The modules are declared from the
-//! bottom up: each uses only those before it. docs/architecture.md says what is where.
+//! [`Engine`] holds the parts, such as `engine.inbox` and `engine.dispatcher`. The modules are declared from
+//! the bottom up: each uses only those before it. docs/architecture.md says what is where.
 
 mod deadline;
 mod digest;

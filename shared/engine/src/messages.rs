@@ -36,7 +36,8 @@ pub enum Subject {
     FlowRules(Name),
 }
 
-/// Sends messages. A failure is only logged: each subject's record has a due time, and the sweep stands in for its message.
+/// Sends messages. A failure is only logged: each subject's record has a due time, and the sweep stands in
+/// for its message.
 pub(crate) struct Outbox {
     pub queue: Arc<dyn Queue>,
     pub clock: Arc<dyn Clock>,
@@ -52,7 +53,8 @@ impl Outbox {
         self.send(subject, at.since(self.clock.now())).await
     }
 
-    /// Sends nothing if `delay` is beyond a queue's reach. The sweep sends the message when it is near enough.
+    /// Sends nothing if `delay` is beyond a queue's reach. The sweep sends the message when it is near
+    /// enough.
     pub async fn send_in_lane(
         &self,
         subject: Subject,

@@ -141,8 +141,8 @@ impl DefinitionEditor {
         Ok(has_changed)
     }
 
-    /// Brings a schedule's cursor in line with its record, and removes a record that is deleted or that a file
-    /// has replaced.
+    /// Brings a schedule's cursor in line with its record, and removes a record that is deleted or that a
+    /// file has replaced.
     pub(crate) async fn follow_up(&self, project: &Name, folder: Folder, name: &Name) -> Result<()> {
         let key = key(project, folder, name);
         let Some(stored): Option<StoredDefinition> = self.storage.get(&key).await? else { return Ok(()) };

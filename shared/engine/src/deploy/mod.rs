@@ -1,7 +1,7 @@
 //! Changing a project: publishing, rolling back, destroying, and the definitions that runs write.
 //!
-//! Each change is one write that leaves its record due. Whoever made it then brings schedules, rules and waiting
-//! runs in line; if they die first, the sweep does.
+//! Each change is one write that leaves its record due. Whoever made it then brings schedules, rules and
+//! waiting runs in line; if they die first, the sweep does.
 
 mod adoption;
 mod editor;

@@ -37,7 +37,8 @@ pub struct Publisher {
 }
 
 impl Publisher {
-    /// Makes a valid project the live revision. [`Reconciler::reconcile`](super::Reconciler::reconcile) comes next.
+    /// Makes a valid project the live revision. [`Reconciler::reconcile`](super::Reconciler::reconcile) comes
+    /// next.
     pub async fn publish(&self, project: &Project) -> Result<Arc<Project>> {
         self.make_live(project.name(), Source::Published(project)).await
     }

@@ -27,7 +27,8 @@ pub struct Reconciler {
 }
 
 impl Reconciler {
-    /// Does what the pointer asks for: follows the live revision, rolls back, or goes on destroying the project.
+    /// Does what the pointer asks for: follows the live revision, rolls back, or goes on destroying the
+    /// project.
     pub async fn reconcile(&self, name: &Name, deadline: &Deadline) -> Result<()> {
         while let Some(mut pointer) = self.projects.pointer(name).await? {
             if pointer.destroying {
@@ -45,7 +46,8 @@ impl Reconciler {
             self.schedules.reconcile_cursors(&project, &rules).await?;
             self.schedules.reconcile_bindings(name, Some(&project)).await?;
             self.live_rules.note_change(name).await?;
-            // If another revision has become live meanwhile, this may have undone its work, and does it again.
+            // If another revision has become live meanwhile, this may have undone its work, and does it
+            // again.
             let mark_done = |pointer: &Pointer, _| {
                 let is_same =
                     pointer.revision == project.revision && !pointer.destroying && pointer.back_to.is_none();

@@ -9,7 +9,8 @@ use crate::Result;
 use crate::project::Pointer;
 
 impl Publisher {
-    /// Comes before a definition is written to `folder`, so that no process can have the one without the other.
+    /// Comes before a definition is written to `folder`, so that no process can have the one without the
+    /// other.
     pub(super) async fn summarise(
         &self,
         project: &Name,

@@ -176,8 +176,9 @@ impl Dispatcher {
         }
     }
 
-    /// For the clean-up of a dispatch's uploads. If the dispatch got as far as its `body`, a later duplicate would be
-    /// answered with its run. So this creates that run if need be, and gives its folder as one to keep.
+    /// For the clean-up of a dispatch's uploads. If the dispatch got as far as its `body`, a later duplicate
+    /// would be answered with its run. So this creates that run if need be, and gives its folder as one to
+    /// keep.
     pub(crate) async fn recover_upload(&self, run: &RunRef, body: &Key) -> Result<BTreeSet<String>> {
         if self.runs.read(run).await?.is_none() {
             let body = self.storage.get::<Body>(body).await?.filter(|body| body.run.id() == run.id);

@@ -1,7 +1,8 @@
 //! The latest deliveries of a trigger that were refused or filtered, and why.
 //!
 //! Anyone can send a bad request, so recording them has a budget: a burst, and then one write in ten
-//! seconds, however many processes there are. Those who lack the secret have a record and a budget of their own.
+//! seconds, however many processes there are. Those who lack the secret have a record and a budget of their
+//! own.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -99,8 +100,8 @@ pub struct Refusals {
 }
 
 impl Refusals {
-    /// `webhook` must be one that exists, which bounds the number of records. A failure to record is no concern
-    /// of the sender's.
+    /// `webhook` must be one that exists, which bounds the number of records. A failure to record is no
+    /// concern of the sender's.
     pub async fn note(&self, project: &Name, webhook: &str, is_authentic: bool, refusal: Refusal) {
         let is_filtered = refusal.status == 200;
         let kind = match (is_authentic, is_filtered) {

@@ -44,7 +44,8 @@ pub struct Replays {
 }
 
 impl Replays {
-    /// A new start of what `run` was started with, under `project`'s definitions and without an idempotency key.
+    /// A new start of what `run` was started with, under `project`'s definitions and without an idempotency
+    /// key.
     pub async fn start_of(&self, run: &Run, project: &Project, caller: &Invoker) -> Result<Start> {
         let mut input = self.run_data.input(run).await?;
         // The caller may have written the script that would get an inbox item's link.

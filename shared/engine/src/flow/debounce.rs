@@ -31,7 +31,8 @@ struct Burst {
 }
 
 impl Burst {
-    /// The burst once the run `id` has joined it. `None` if the run was held up, and a newer one has joined since.
+    /// The burst once the run `id` has joined it. `None` if the run was held up, and a newer one has joined
+    /// since.
     fn join(before: Option<&Self>, id: RunId, received: Time, rule: Debounce, now: Time) -> Option<Self> {
         let is_newer = |burst: &Self| burst.received > received && burst.received <= now + CLOCK_TOLERANCE;
         if now > received + PROMPT && before.is_some_and(is_newer) {
@@ -122,7 +123,8 @@ mod tests {
                 superseded: None,
             })
         };
-        // It is now 100 s. The result is when the burst began and ends, and whether the old run is superseded.
+        // It is now 100 s. The result is when the burst began and ends, and whether the old run is
+        // superseded.
         let cases = [
             ("none", None, 100, Some((100, 110, false))),
             ("open", burst(95, 95, 105), 100, Some((95, 110, true))),

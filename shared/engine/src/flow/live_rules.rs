@@ -72,7 +72,8 @@ pub(crate) struct LiveRules {
 }
 
 impl LiveRules {
-    /// For a run that has yet to start: answers whether it may now. If not, it has been given something to wait for.
+    /// For a run that has yet to start: answers whether it may now. If not, it has been given something to
+    /// wait for.
     pub async fn pass(&self, run: &mut Saved<Run>, payload: &Json) -> Result<bool> {
         let Some(webhook) = WebhookRef::of(run) else { return Ok(true) };
         let live =
@@ -85,8 +86,8 @@ impl LiveRules {
         }
     }
 
-    /// Follows a change of a project's webhooks. A worker then does [`Self::apply`]: now, and again when no process
-    /// has the earlier rules cached.
+    /// Follows a change of a project's webhooks. A worker then does [`Self::apply`]: now, and again when no
+    /// process has the earlier rules cached.
     pub async fn note_change(&self, project: &Name) -> Result<()> {
         let cache_delay = self.webhooks.projects.cache_delay();
         let change = RuleChange { known_to_all: self.storage.now() + cache_delay };
@@ -122,7 +123,8 @@ impl LiveRules {
         Ok(())
     }
 
-    /// If the throttle's webhook has gained a `concurrencyLimit`, puts the runs that wait in its key queue, in order.
+    /// If the throttle's webhook has gained a `concurrencyLimit`, puts the runs that wait in its key queue,
+    /// in order.
     async fn enqueue_throttled_runs(&self, project: &Name, throttle: &str) -> Result<()> {
         let Some(webhook) = self.throttles.webhook(project, throttle).await? else { return Ok(()) };
         let slot = self.webhooks.read(&webhook, |_, endpoint| slot_under_limit(endpoint)).await?;

@@ -1,7 +1,8 @@
-//! What decides when a run may start: debounce, rate limit, key queue, throttle and fair shares, in that order.
+//! What decides when a run may start: debounce, rate limit, key queue, throttle and fair shares, in that
+//! order.
 //!
-//! Each rule has one small record for a key, a pure state machine that changes it, and a part that stores it and
-//! tells the runs. A run meets them after it has been recorded, so a duplicate never does.
+//! Each rule has one small record for a key, a pure state machine that changes it, and a part that stores it
+//! and tells the runs. A run meets them after it has been recorded, so a duplicate never does.
 
 mod debounce;
 mod fleet;

@@ -1,4 +1,5 @@
-//! What a run has set going, holds or waits for. Each is recorded beforehand, so that the run's end reaches all of it.
+//! What a run has set going, holds or waits for. Each is recorded beforehand, so that the run's end reaches
+//! all of it.
 
 use std::sync::Arc;
 
@@ -62,8 +63,8 @@ impl Dependents {
         self.storage.put(key.into(), dependent).await
     }
 
-    /// Has the run finish the task in flight and begin no other. Answers whether it, and all that it waited for,
-    /// has stopped.
+    /// Has the run finish the task in flight and begin no other. Answers whether it, and all that it waited
+    /// for, has stopped.
     pub fn wind_down<'a>(&'a self, name: &'a RunRef) -> BoxFuture<'a, Result<bool>> {
         Box::pin(async move {
             let Some(run) = self.runs.apply_to(name, Event::WoundDown).await? else { return Ok(true) };

@@ -85,7 +85,8 @@ impl Lifecycle {
         Ok(())
     }
 
-    /// Does what follows from a run's end. Each step is harmless to repeat, and the run stays due until the last is done.
+    /// Does what follows from a run's end. Each step is harmless to repeat, and the run stays due until the
+    /// last is done.
     pub(crate) async fn finalize(&self, run: &mut Saved<Run>) -> Result<()> {
         let is_completed = run.status() == Status::Completed;
         self.key_queues.leave(run).await?;

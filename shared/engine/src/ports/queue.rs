@@ -25,7 +25,8 @@ pub trait Queue: Send + Sync {
     async fn send(&self, message: Message, delay: Duration) -> Result<()>;
 }
 
-/// All the work that goes back to one trigger. Both parts are digests, as a collision only makes two triggers share.
+/// All the work that goes back to one trigger. Both parts are digests, as a collision only makes two triggers
+/// share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Lane {
     pub project: u32,
@@ -36,7 +37,8 @@ pub struct Lane {
 #[derive(Clone, Copy, Debug)]
 pub struct Capacity {
     pub total: usize,
-    /// Work that has begun cannot be displaced however long it hangs, so this much is only for lanes that use little.
+    /// Work that has begun cannot be displaced however long it hangs, so this much is only for lanes that use
+    /// little.
     pub reserved: usize,
 }
 

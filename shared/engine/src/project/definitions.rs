@@ -1,5 +1,5 @@
-//! Reading the events, schedules and hooks that runs have written. Each is a record of its own, apart from the
-//! revisions, so a change costs the same however many there are.
+//! Reading the events, schedules and hooks that runs have written. Each is a record of its own, apart from
+//! the revisions, so a change costs the same however many there are.
 
 use std::collections::HashMap;
 use std::sync::Arc;

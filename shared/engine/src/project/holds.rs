@@ -17,10 +17,11 @@ use crate::run::{Run, RunFilter};
 use crate::storage::{Record, RecordKey};
 use crate::{Error, Result};
 
-/// To spare writes, a hold that is younger than this is not renewed, and nor is one for the child of a run that is.
+/// To spare writes, a hold that is younger than this is not renewed, and nor is one for the child of a run
+/// that is.
 const YOUNG: Duration = HOUR;
-/// Because of that, and of cached revisions, a run can start after its revision's hold was last renewed. It is
-/// never this much later.
+/// Because of that, and of cached revisions, a run can start after its revision's hold was last renewed. It
+/// is never this much later.
 const LATEST_START: Duration = DAY;
 /// Longer than a sweep lasts.
 const DELETING: Duration = Duration::from_secs(600);
@@ -100,7 +101,8 @@ impl Revisions {
         Ok(())
     }
 
-    /// It lists the runs of the time in which the revision was used. That is past the retention, so few are left.
+    /// It lists the runs of the time in which the revision was used. That is past the retention, so few are
+    /// left.
     async fn has_runs(&self, project: &Name, revision: &RevisionId, hold: &Hold) -> Result<bool> {
         let since = Some(hold.first - YOUNG);
         let until = Some(hold.used + LATEST_START);

@@ -110,7 +110,8 @@ pub struct Projects {
 }
 
 impl Projects {
-    /// The project's live revision. It may be as old as [`Tuning::revision_ttl`](crate::Tuning::revision_ttl).
+    /// The project's live revision. It may be as old as
+    /// [`Tuning::revision_ttl`](crate::Tuning::revision_ttl).
     pub async fn get(&self, name: &Name) -> Result<Arc<Project>> {
         let project = self.cached(name).await?.ok_or_else(|| no_project(name))?.project.clone();
         project.require_readable_settings().map_err(Error::unreadable)?;

@@ -1,7 +1,8 @@
 //! Keeping secrets out of all that oncue shows or sends.
 //!
 //! A view holds users' text only as [`Redacted`], which only a [`Redactor`] makes, and only the engine
-//! makes a redactor: one that knows every secret of its project. Data that a run goes on from never passes here.
+//! makes a redactor: one that knows every secret of its project. Data that a run goes on from never passes
+//! here.
 
 use std::collections::BTreeSet;
 use std::ops::Deref;
@@ -23,7 +24,8 @@ use crate::{Error, Result};
 
 /// The signature of an inbox item's link is this and its digits. It is masked wherever a secret is.
 pub(crate) const LINK_MARK: &str = "oncue_link_";
-/// The members of a log's event that hold oncue's own words or a definition's names, and nothing of a run's data.
+/// The members of a log's event that hold oncue's own words or a definition's names, and nothing of a run's
+/// data.
 const NAMING_MEMBERS: [&str; 12] = [
     "actionType",
     "level",

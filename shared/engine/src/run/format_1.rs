@@ -187,8 +187,13 @@ mod tests {
 
     fn read(state: &Value) -> crate::run::Run {
         let id = "3564b0f8-d7a5-4e8a-8b29-8aaaa665a72e";
-        let envelope = json!({"id": id, "receivedAt": 1, "target": "workflow:w", "trigger": "event:e", "source": "webhook"});
-        let mut run = json!({"project": "p", "revision": "r", "envelope": envelope, "kind": "workflow", "storage": {"days": 30}});
+        let envelope = json!({
+            "id": id, "receivedAt": 1, "target": "workflow:w", "trigger": "event:e", "source": "webhook",
+        });
+        let mut run = json!({
+            "project": "p", "revision": "r", "envelope": envelope, "kind": "workflow",
+            "storage": {"days": 30},
+        });
         run.as_object_mut().unwrap().extend(state.as_object().unwrap().clone());
         serde_json::from_str::<Run>(&run.to_string()).unwrap().into()
     }

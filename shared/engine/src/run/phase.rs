@@ -69,7 +69,8 @@ pub enum Phase {
     /// It has ended, but what follows from that, such as passing its key on, may not be done.
     Finalizing {
         end: End,
-        /// A cancelled run keeps its lease until the worker has stopped, so that its key is not passed on early.
+        /// A cancelled run keeps its lease until the worker has stopped, so that its key is not passed on
+        /// early.
         #[serde(default, skip_serializing_if = "is_default")]
         lease: Option<Lease>,
     },
@@ -235,7 +236,8 @@ impl Run {
         }
     }
 
-    /// When the sweep should look at the run, in case nobody else has. `None` if the store deletes it by itself.
+    /// When the sweep should look at the run, in case nobody else has. `None` if the store deletes it by
+    /// itself.
     pub(super) fn next_due(&self, now: Time) -> Option<Time> {
         let latest = match (&self.phase, self.phase.lease(), self.phase.timer()) {
             (Phase::Ended(_), ..) => return self.expiry().filter(|_| self.retention.has_parts),

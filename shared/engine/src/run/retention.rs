@@ -62,7 +62,8 @@ impl RunData {
         self.storage.put(Body::own_key(run.reference()), Body { expires: None, ..body }).await
     }
 
-    /// Deletes a run and all its data. The record goes last, so that the sweep finishes the job after a crash.
+    /// Deletes a run and all its data. The record goes last, so that the sweep finishes the job after a
+    /// crash.
     pub(crate) async fn purge(&self, run: &Run) -> Result<()> {
         let name = run.reference();
         let claim = self.storage.get::<Body>(&Body::first_key(run)).await?;

@@ -45,7 +45,8 @@ impl Runs {
     }
 
     /// Applies the event to the newest version of the run, stores the result and carries out its effects.
-    /// Answers `false` if the run refuses the event. Either way, `run` is then the newest version that was seen.
+    /// Answers `false` if the run refuses the event. Either way, `run` is then the newest version that was
+    /// seen.
     pub(crate) async fn apply(&self, run: &mut Saved<Run>, event: Event) -> Result<bool> {
         let mut effects = Vec::new();
         let transition = |run: &Run, now| {
@@ -95,7 +96,8 @@ impl Runs {
         self.apply_to(name, Event::Cancelled).await.map(drop)
     }
 
-    /// Sends the message that the run waits for, if any. Whoever has advanced a run calls this when they let go of it.
+    /// Sends the message that the run waits for, if any. Whoever has advanced a run calls this when they let
+    /// go of it.
     pub(crate) async fn hand_over(&self, run: &Run) {
         if let Some(delay) = run.message_delay(self.storage.now()) {
             self.send_message(run, delay).await;

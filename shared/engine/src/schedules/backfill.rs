@@ -63,8 +63,8 @@ impl Schedules {
                 break;
             }
             let mut start = Start { key_scope: KeyScope::Backfill, ..defined.start_of_tick(tick) };
-            // The caller chooses only which ticks run. Each is the schedule's own: it may do what it would have
-            // on time, and the caller gains no right to read it.
+            // The caller chooses only which ticks run. Each is the schedule's own: it may do what it would
+            // have on time, and the caller gains no right to read it.
             start.action.run_as = Some(invoker.id.clone());
             let dispatched = self.fire(defined, start, Treatment::InOrder, &mut firing).await?;
             backfilled.runs.push(BackfilledTick {

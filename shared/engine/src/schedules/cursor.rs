@@ -42,7 +42,8 @@ pub(super) struct Cursor {
     /// Where `through` stood before it last moved a long way, as it does when the clock jumps.
     #[serde(skip_serializing_if = "is_default")]
     pub leapt_from: Option<Time>,
-    /// How far it had come under a clock that was ahead. Ticks up to there may have been skipped before their time.
+    /// How far it had come under a clock that was ahead. Ticks up to there may have been skipped before their
+    /// time.
     #[serde(skip_serializing_if = "is_default")]
     pub rewound_from: Option<Time>,
 }
@@ -109,7 +110,8 @@ impl Cursor {
             && self.generation.as_ref() == settings.generation
     }
 
-    /// Whether nobody else has moved the cursor on, or changed its timetable, since its next tick was `first`.
+    /// Whether nobody else has moved the cursor on, or changed its timetable, since its next tick was
+    /// `first`.
     pub fn is_still_at(&self, timetable: &Timetable, first: Option<Time>) -> bool {
         self.written.as_ref() == Some(&timetable.written) && self.enabled && self.next == first
     }

@@ -33,8 +33,8 @@ impl Schedules {
         self.storage.delete_partition(Partition::Cursors(project.clone()), None).await
     }
 
-    /// Gives each of the revision's schedules a cursor that follows it, and deletes those that no schedule has.
-    /// `rules` has the names of each schedule's rules.
+    /// Gives each of the revision's schedules a cursor that follows it, and deletes those that no schedule
+    /// has. `rules` has the names of each schedule's rules.
     pub(crate) async fn reconcile_cursors(
         &self,
         project: &Project,
@@ -62,8 +62,8 @@ impl Schedules {
         Ok(())
     }
 
-    /// For the cursor of a schedule that was in an earlier revision. If that had format 1, the schedule may have
-    /// just become a run-time definition.
+    /// For the cursor of a schedule that was in an earlier revision. If that had format 1, the schedule may
+    /// have just become a run-time definition.
     async fn adopt_or_delete(&self, project: &Project, name: &str, cursor: Saved<Cursor>) -> Result<()> {
         match self.find(project, name).await? {
             Some(defined) => self.follow_run_time(&defined).await,

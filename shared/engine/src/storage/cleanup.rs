@@ -1,9 +1,9 @@
 //! Deleting the blobs that no record names.
 //!
 //! Before a write uploads blobs, or may leave some without a record, it lists them in a note with a due time.
-//! When it knows how it has ended, it deletes those that their owner does not name, and then the note. If it never
-//! finds out, the sweep does. A blob that its owner does not name is never named again, as each try of a
-//! write uploads under new names.
+//! When it knows how it has ended, it deletes those that their owner does not name, and then the note. If it
+//! never finds out, the sweep does. A blob that its owner does not name is never named again, as each try of
+//! a write uploads under new names.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -110,7 +110,8 @@ impl Storage {
 
     /// Deletes the note's blobs and folder, except those that are `named`, and then the note.
     pub async fn clean_up(&self, cleanup: &Cleanup, named: &BTreeSet<String>) -> Result<()> {
-        // The owner as it was read must outlast a crash, or an earlier version could come back without its blobs.
+        // The owner as it was read must outlast a crash, or an earlier version could come back without its
+        // blobs.
         self.sync().await?;
         for blob in cleanup.note.blobs.iter().filter(|blob| !named.contains(*blob)) {
             self.blobs.delete(blob).await?;
@@ -121,7 +122,8 @@ impl Storage {
         self.delete(&cleanup.key).await
     }
 
-    /// For the writer, once its write can no longer land. `named` reads the owner. What fails is left to the sweep.
+    /// For the writer, once its write can no longer land. `named` reads the owner. What fails is left to the
+    /// sweep.
     pub async fn try_to_clean_up(
         &self,
         cleanups: &[Cleanup],

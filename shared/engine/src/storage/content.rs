@@ -108,7 +108,8 @@ impl Storage {
         }
     }
 
-    /// Uploads the bytes if `content` names a blob. Gives the clean-up of that blob and the `replaced` one, if any.
+    /// Uploads the bytes if `content` names a blob. Gives the clean-up of that blob and the `replaced` one,
+    /// if any.
     async fn upload_content(
         &self,
         project: &Name,

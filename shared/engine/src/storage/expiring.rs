@@ -1,4 +1,5 @@
-//! Small records that other crates keep for a while. The engine stores them, and does not know what they hold.
+//! Small records that other crates keep for a while. The engine stores them, and does not know what they
+//! hold.
 
 use std::sync::Arc;
 
@@ -66,7 +67,8 @@ impl ExpiringRecords {
         self.storage.put(key.stored(), key.record(value)).await
     }
 
-    /// Replaces the value with what `change` gives. It may be called again, on a value that already has its change.
+    /// Replaces the value with what `change` gives. It may be called again, on a value that already has its
+    /// change.
     pub async fn update<T: Expiring>(
         &self,
         key: &ExpiringKey,

@@ -258,7 +258,8 @@ impl From<RecordKey> for Key {
 }
 
 impl RecordKey {
-    /// Only for the kinds that the sweep, a list or a scan finds and then has to identify. Others give `None`.
+    /// Only for the kinds that the sweep, a list or a scan finds and then has to identify. Others give
+    /// `None`.
     pub fn parse(key: &Key) -> Option<Self> {
         let mut segments = key.partition.split('/');
         let kind = segments.next()?;

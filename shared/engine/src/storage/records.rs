@@ -72,7 +72,8 @@ pub(crate) struct Encoded<T> {
 }
 
 impl<T> Encoded<T> {
-    /// For a record that names the blobs of `cleanup`, and so must not be written once the sweep may be deleting them.
+    /// For a record that names the blobs of `cleanup`, and so must not be written once the sweep may be
+    /// deleting them.
     pub fn naming(self, cleanup: &Cleanup) -> Self {
         Self { deadline: Some(cleanup.last_time_to_name()), ..self }
     }
@@ -115,7 +116,8 @@ impl Storage {
         self.put_if(key, record, Expect::Anything).await.map(drop)
     }
 
-    /// Writes the record if it is still as it was `read`, or still absent. `None` if it is not: this tries once.
+    /// Writes the record if it is still as it was `read`, or still absent. `None` if it is not: this tries
+    /// once.
     pub async fn put_if_unchanged<T: Record>(
         &self,
         key: Key,
@@ -151,7 +153,8 @@ impl Storage {
         };
         let Ok(written) = written else { return Ok(Put::TooLate) };
         match written? {
-            // A write whose reply was lost, and which was then repeated, collides with itself. That is no conflict.
+            // A write whose reply was lost, and which was then repeated, collides with itself. That is no
+            // conflict.
             Write::Conflict(current) if current.as_ref().is_none_or(|item| item.version != version) => {
                 Ok(Put::Conflict(current.map(Saved::decode).transpose()?))
             }

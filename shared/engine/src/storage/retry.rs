@@ -16,7 +16,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 const BEST_EFFORT: Duration = Duration::from_secs(15);
 
-/// Does work that someone else makes up for, such as deleting what the sweep would. It is not worth a whole budget.
+/// Does work that someone else makes up for, such as deleting what the sweep would. It is not worth a whole
+/// budget.
 pub(crate) async fn best_effort<T>(work: impl Future<Output = Result<T>>) {
     if let Ok(Err(error)) = tokio::time::timeout(BEST_EFFORT, work).await {
         tracing::debug!(%error, "this is left for later");
@@ -30,8 +31,8 @@ pub(crate) struct RetryBudget(pub Duration);
 impl RetryBudget {
     pub const NONE: Self = Self(Duration::ZERO);
 
-    /// The same ports, but a call to the store, the blobs or the rules is retried. Secrets are retried outside
-    /// their cache, and a message that is not sent is made up for by the sweep.
+    /// The same ports, but a call to the store, the blobs or the rules is retried. Secrets are retried
+    /// outside their cache, and a message that is not sent is made up for by the sweep.
     pub fn around(self, ports: &Ports) -> Ports {
         let retrying_rules = |port| Arc::new(Retrying { port, budget: self }) as Arc<dyn Rules>;
         Ports {
@@ -56,7 +57,8 @@ impl RetryBudget {
     }
 }
 
-/// A port whose calls are retried. A repeated write keeps its version, by which the writer knows its own work.
+/// A port whose calls are retried. A repeated write keeps its version, by which the writer knows its own
+/// work.
 struct Retrying<Port: ?Sized> {
     port: Arc<Port>,
     budget: RetryBudget,

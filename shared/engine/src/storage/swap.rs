@@ -1,8 +1,8 @@
 //! The one compare-and-swap loop, and the common ways to use it.
 //!
-//! A write may land although its reply is lost. If another writer builds on it before it is repeated, the loop
-//! sees a conflict and decides again, on a record that already has its change. So every change must be harmless
-//! to make twice.
+//! A write may land although its reply is lost. If another writer builds on it before it is repeated, the
+//! loop sees a conflict and decides again, on a record that already has its change. So every change must be
+//! harmless to make twice.
 
 use std::future::ready;
 use std::time::Duration;
@@ -54,7 +54,8 @@ impl Storage {
     /// Asks `decide` what to do with the record, and does it on condition that the record has not changed.
     /// If it has, asks again. `current` is what the caller has read, or assumes, to be there.
     ///
-    /// The future holds several versions of the record. It is boxed, or that of each caller would be as large.
+    /// The future holds several versions of the record. It is boxed, or that of each caller would be as
+    /// large.
     pub fn compare_and_swap<T: Record, Answer, F>(
         &self,
         key: &Key,
@@ -121,7 +122,8 @@ impl Storage {
         Ok(swapped.answer)
     }
 
-    /// Like [`Self::update`], for a record that has not been read and may not exist. Gives what is there afterwards.
+    /// Like [`Self::update`], for a record that has not been read and may not exist. Gives what is there
+    /// afterwards.
     pub async fn upsert<T: Record>(
         &self,
         key: &Key,
@@ -153,8 +155,8 @@ impl Storage {
         self.compare_and_swap(&key, Some(record), decide).await.map(drop)
     }
 
-    /// Reads a record and, through `load`, the blobs that it names. `load` gives `None` if one of them is gone, as
-    /// when a writer has replaced it, and is then called again with the newer record.
+    /// Reads a record and, through `load`, the blobs that it names. `load` gives `None` if one of them is
+    /// gone, as when a writer has replaced it, and is then called again with the newer record.
     pub async fn read_with_blobs<T: Record, Loaded, F>(
         &self,
         key: &Key,

@@ -1,7 +1,7 @@
 //! Runs, their logs and their files, with secrets masked.
 //!
-//! The API replies with these views. They are here, and not with it, because a worker sends the same ones: to hooks,
-//! to the event bus, and as the result of `run_get`.
+//! The API replies with these views. They are here, and not with it, because a worker sends the same ones: to
+//! hooks, to the event bus, and as the result of `run_get`.
 
 mod download;
 mod events;

@@ -4,8 +4,8 @@
 //! are read. So whichever comes second sees the first.
 //!
 //! A run reads only past the last signal that it received, so signals must appear in their order. Each first
-//! becomes the `Latest` of its channel, after it has finished storing the one that was there. That record stays due
-//! until every waiter has been woken.
+//! becomes the `Latest` of its channel, after it has finished storing the one that was there. That record
+//! stays due until every waiter has been woken.
 
 use std::future::ready;
 use std::sync::Arc;
@@ -48,7 +48,8 @@ pub struct Signal<'a> {
 pub struct Awaited<'a> {
     pub event: &'a str,
     pub key: &'a str,
-    /// The run itself or, if it resumes others, the first of those. Only signals since it was `accepted` count.
+    /// The run itself or, if it resumes others, the first of those. Only signals since it was `accepted`
+    /// count.
     pub first_run: RunId,
     pub accepted: Time,
     /// The [`Received::position`] of the last signal that the run has had for this key.
@@ -217,7 +218,8 @@ impl Signals {
         Ok(is_duplicate)
     }
 
-    /// Stores the signal under its own key if it is the first with its idempotency key, and answers whether it is.
+    /// Stores the signal under its own key if it is the first with its idempotency key, and answers whether
+    /// it is.
     async fn store(&self, signal: &StoredSignal) -> Result<bool> {
         if signal.until <= self.storage.now() {
             return Ok(false);
@@ -229,7 +231,8 @@ impl Signals {
         let known = self.storage.get(&key).await?;
         let claim = self.storage.claim(&key, self.storage.encode(own)?, known, holds).await?.into_record();
         let is_first = claim.signal == signal.id;
-        // After a lost reply, one signal can become the latest twice. It is stored at the place that it had first.
+        // After a lost reply, one signal can become the latest twice. It is stored at the place that it had
+        // first.
         if is_first && claim.at == signal.at && claim.sequence == signal.sequence {
             self.storage.create(&signal.key(), StoredSignal { due: None, ..signal.clone() }).await?;
         }

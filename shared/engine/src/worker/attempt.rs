@@ -71,7 +71,8 @@ impl Attempt {
         self.reporter.read(Run::is_winding_down).await
     }
 
-    /// Comes before each call to the outside, so that none begins for a run that has been cancelled or taken over.
+    /// Comes before each call to the outside, so that none begins for a run that has been cancelled or taken
+    /// over.
     pub async fn require_lease(&self) -> Result<()> {
         self.reporter.require_lease().await
     }

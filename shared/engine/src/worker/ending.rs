@@ -7,6 +7,7 @@ use oncue_model::definitions::retry::RetryFrom;
 use oncue_model::definitions::workflow::resume::refusal_to_retry;
 use oncue_model::values::outcome::{Outcome, Verdict};
 use oncue_model::{Json, Time};
+use serde_json::json;
 
 use super::{Attempt, Step};
 use crate::Result;
@@ -79,7 +80,8 @@ impl Attempt {
             Outcome::Success => tracing::info!(%run, %project, %trigger, "a run completed"),
             outcome => tracing::warn!(%run, %project, %trigger, %outcome, "a run failed"),
         }
-        // A failed workflow can be resumed from where it stood, and an agent's checkpoint leads to its conversation.
+        // A failed workflow can be resumed from where it stood, and an agent's checkpoint leads to its
+        // conversation.
         let is_needed = verdict.outcome != Outcome::Success || self.run.kind == ActionType::Recipe;
         let checkpoint = checkpoint.filter(|_| is_needed);
         self.reporter.report(Change::Finish { end, checkpoint, watched }).await
@@ -88,6 +90,5 @@ impl Attempt {
 
 /// The payload of a `RETRYING` event.
 pub fn retrying(verdict: &Verdict, at: Time) -> Json {
-    let event = serde_json::json!({"outcome": verdict.outcome, "error": verdict.message(), "retryAt": at.to_string()});
-    Json::of(&event)
+    Json::of(&json!({"outcome": verdict.outcome, "error": verdict.message(), "retryAt": at.to_string()}))
 }

@@ -164,7 +164,8 @@ impl Worker {
 
     /// `None` if another worker was first.
     async fn take_lease(&self, run: &mut Saved<Run>) -> Result<Option<LocalLease>> {
-        // A write that is not confirmed is tried again, since a lease that nobody used would count as a crash.
+        // A write that is not confirmed is tried again, since a lease that nobody used would count as a
+        // crash.
         let engine = self.engine.retrying();
         let lease = engine.runs.local_leases.register(engine.random());
         let steady_host = engine.now() >= engine.started + STEADY_AFTER;

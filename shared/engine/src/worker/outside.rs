@@ -103,8 +103,8 @@ impl Attempt {
         self.engine.key_queues.lock(&self.run, &lock).await
     }
 
-    /// Answers whether the run may use a shell in the workspace, until [`Self::unlock_workspace`]. If not, it should
-    /// sleep until [`Self::next_lock_try`].
+    /// Answers whether the run may use a shell in the workspace, until [`Self::unlock_workspace`]. If not, it
+    /// should sleep until [`Self::next_lock_try`].
     pub async fn lock_workspace(&self, name: &Name) -> Result<bool> {
         let lock = Lock::Workspace(name.clone());
         self.record(Dependent::Lock(lock.clone())).await?;
@@ -116,19 +116,20 @@ impl Attempt {
         self.engine.key_queues.unlock(&self.run, &Lock::Workspace(name.clone())).await
     }
 
-    /// For a run that goes on without the task that a crash has cut short, and does not know which workspace that had.
+    /// For a run that goes on without the task that a crash has cut short, and does not know which workspace
+    /// that had.
     pub async fn unlock_all_workspaces(&self) -> Result<()> {
         self.engine.dependents.release_locks(&self.run).await
     }
 
-    /// A run that waits for a lock is woken when it gets it. This is when it asks again all the same, in case the
-    /// holder has crashed.
+    /// A run that waits for a lock is woken when it gets it. This is when it asks again all the same, in case
+    /// the holder has crashed.
     pub fn next_lock_try(&self, waiting_since: Time) -> Time {
         Lock::next_try(waiting_since, self.engine.now())
     }
 
-    /// A new folder of blobs for a job that runs elsewhere. It goes at the latest when the run is cancelled or
-    /// fails, or after an hour.
+    /// A new folder of blobs for a job that runs elsewhere. It goes at the latest when the run is cancelled
+    /// or fails, or after an hour.
     pub async fn job_folder(&self) -> Result<JobFolder> {
         let storage = self.engine.storage.clone();
         let folder = BlobFolder::Shell.name(&self.run.project, storage.fresh_name());

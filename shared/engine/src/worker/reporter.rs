@@ -76,7 +76,8 @@ impl Reporter {
         self.has_parts.store(true, Ordering::Relaxed);
     }
 
-    /// Returns when the run has been cancelled by this process. A cancellation elsewhere shows at a heartbeat.
+    /// Returns when the run has been cancelled by this process. A cancellation elsewhere shows at a
+    /// heartbeat.
     pub async fn cancelled(&self) {
         self.lease.cancelled().await
     }
@@ -166,7 +167,8 @@ impl Reporter {
         }
     }
 
-    /// Gives the run's record. If it was cancelled under this lease, its work has stopped by now, so the lease can go.
+    /// Gives the run's record. If it was cancelled under this lease, its work has stopped by now, so the
+    /// lease can go.
     pub async fn release(self) -> Result<Saved<Run>> {
         let mut record = self.writer.into_inner().record;
         if self.lease.is_cancelled() {

@@ -1,4 +1,5 @@
-//! The documents that runs write. Each is a record of its own, so a write costs the same however many there are.
+//! The documents that runs write. Each is a record of its own, so a write costs the same however many there
+//! are.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

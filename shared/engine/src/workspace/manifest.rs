@@ -111,8 +111,8 @@ fn check(manifest: &Manifest) -> Result<()> {
     Ok(())
 }
 
-/// The files of packs that are mostly dead or too many, other than the `newest`. They move to a new pack, so that
-/// a workspace takes at most twice its size and a few requests to read.
+/// The files of packs that are mostly dead or too many, other than the `newest`. They move to a new pack, so
+/// that a workspace takes at most twice its size and a few requests to read.
 pub(super) fn to_repack(manifest: &Manifest, newest: &str) -> Manifest {
     let mut live_bytes = packs(manifest);
     live_bytes.remove(newest);

@@ -1,7 +1,7 @@
 //! Workspaces: named, lasting folders of a project.
 //!
-//! A manifest says where each file lies, and one small record, the head, names the manifest. So a change of any
-//! number of files is one conditional write.
+//! A manifest says where each file lies, and one small record, the head, names the manifest. So a change of
+//! any number of files is one conditional write.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -28,7 +28,8 @@ struct Head {
     /// The folder of its blobs. A workspace that is made again gets another, out of a deletion's way.
     generation: String,
     manifest: Option<String>,
-    /// The run that last took the workspace's lock. A run that has lost the lock since cannot write as its holder.
+    /// The run that last took the workspace's lock. A run that has lost the lock since cannot write as its
+    /// holder.
     #[serde(default)]
     writer: Option<RunId>,
 }
@@ -204,7 +205,8 @@ impl Workspace<'_> {
         run: RunId,
         take_lock: impl Fn() -> F,
     ) -> Result<bool> {
-        // The lock is asked for after each read of the head, so a run that has lost it never replaces a later writer.
+        // The lock is asked for after each read of the head, so a run that has lost it never replaces a later
+        // writer.
         let take_lock = &take_lock;
         let decide = |head: Option<Saved<Head>>| async move {
             let Some(head) = head else { return self.create_head().await };
@@ -216,8 +218,8 @@ impl Workspace<'_> {
         Ok(self.storage.compare_and_swap(&self.key, self.storage.get(&self.key).await?, decide).await?.answer)
     }
 
-    /// Applies all of the changes to the latest version, or none. With a `lock_holder`, only if no other run has
-    /// taken the lock since that one did.
+    /// Applies all of the changes to the latest version, or none. With a `lock_holder`, only if no other run
+    /// has taken the lock since that one did.
     pub async fn write(&self, changes: &Changes, lock_holder: Option<RunId>) -> Result<()> {
         let cleanups = &Mutex::new(Vec::new());
         let decide = |head: Option<Saved<Head>>| async move {
@@ -243,7 +245,8 @@ impl Workspace<'_> {
 
     /// Uploads the version after `changes`, and gives its head. `None` if a writer has replaced `head`.
     ///
-    /// Each try has new blobs. An earlier try may have landed with its reply lost, and had its blobs deleted since.
+    /// Each try has new blobs. An earlier try may have landed with its reply lost, and had its blobs deleted
+    /// since.
     async fn upload(&self, head: &Saved<Head>, changes: &Changes) -> Result<Option<(Head, Cleanup)>> {
         let Some(before) = self.workspaces.manifest(head).await? else { return Ok(None) };
         let fresh_name = || format!("{}/{}", head.generation, self.storage.fresh_name());

@@ -1,4 +1,5 @@
-//! How many runs a key queue lets in at a time. It follows the live revision, and not the one that its runs came under.
+//! How many runs a key queue lets in at a time. It follows the live revision, and not the one that its runs
+//! came under.
 
 use std::collections::BTreeMap;
 
@@ -11,8 +12,8 @@ use crate::Result;
 use crate::flow::webhooks::{LiveWebhooks, WebhookRef};
 use crate::run::{QueueName, QueueSlot, Run};
 
-/// The limit of a queue whose webhook no longer has one. It is above any that can be set, and the runs that it
-/// admits leave the queue.
+/// The limit of a queue whose webhook no longer has one. It is above any that can be set, and the runs that
+/// it admits leave the queue.
 pub(super) const LIFTED: u32 = 1100;
 
 /// Where a queue's limit comes from. Triggers that share a key may differ, and the strictest holds.

@@ -1,7 +1,7 @@
 //! Taking a key queue as a lock, for a run that is already executing.
 //!
-//! A run that does not get the lock sleeps, and is woken when it is its turn. It also asks again now and then,
-//! which evicts a holder that has crashed and makes up for a wake-up that was lost.
+//! A run that does not get the lock sleeps, and is woken when it is its turn. It also asks again now and
+//! then, which evicts a holder that has crashed and makes up for a wake-up that was lost.
 
 use std::time::Duration;
 

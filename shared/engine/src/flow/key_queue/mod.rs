@@ -1,8 +1,8 @@
 //! Key queues, which are the engine's one lock.
 //!
-//! A run with a concurrency key, a thread or a `concurrencyLimit` gets through its queue before it starts. A run that
-//! is executing can also take a queue as a [`Lock`]. Either way, one small record orders every join and release, and
-//! whoever releases the key tells the next run.
+//! A run with a concurrency key, a thread or a `concurrencyLimit` gets through its queue before it starts. A
+//! run that is executing can also take a queue as a [`Lock`]. Either way, one small record orders every join
+//! and release, and whoever releases the key tells the next run.
 
 mod limit;
 mod lock;
@@ -81,8 +81,8 @@ struct Holders {
     all: Vec<Ticket>,
     /// Those that the change has let in.
     admitted: Vec<Ticket>,
-    /// Whether to look at the earlier holders too. One may not have been told because a process crashed, or may
-    /// have ended without leaving.
+    /// Whether to look at the earlier holders too. One may not have been told because a process crashed, or
+    /// may have ended without leaving.
     checks_all: bool,
     is_lifted: bool,
     /// Chunks that the change has taken in.
@@ -154,7 +154,8 @@ impl KeyQueues {
                 return Ok(());
             }
             holders = self.change(queue, QueueChange::Evict(&unused)).await?;
-            // The caller has gone by the first change. If its ticket is let in only now, it is told like any other.
+            // The caller has gone by the first change. If its ticket is let in only now, it is told like any
+            // other.
             own = None;
         }
     }
@@ -227,10 +228,11 @@ impl KeyQueues {
         let admitted = all.iter().filter(|ticket| !before.state.holders.contains(ticket)).copied().collect();
         let is_unchanged = queue == before || !exists && all.is_empty();
         let is_joining = matches!(change, QueueChange::Join(..) | QueueChange::Lock(_));
-        // A change that finds its work done may repeat one that crashed before it told those whom it admitted.
+        // A change that finds its work done may repeat one that crashed before it told those whom it
+        // admitted.
         let may_be_repeated = is_unchanged || !is_joining && all == before.state.holders;
-        // A slow process can put a run in the queue after that run has ended and left. Nobody would release such
-        // a holder, so the first run that has to wait checks them all.
+        // A slow process can put a run in the queue after that run has ended and left. Nobody would release
+        // such a holder, so the first run that has to wait checks them all.
         let is_first_to_wait = queue.state.has_waiters() && !before.state.has_waiters();
         let checks_all = may_be_repeated || is_first_to_wait;
         let holders = Holders { all, admitted, checks_all, is_lifted: queue.limit == LIFTED, used_chunks };
@@ -245,7 +247,8 @@ impl KeyQueues {
 }
 
 impl KeyQueue {
-    /// Makes the change, but lets nobody in. Gives a chunk and its number, if one must be stored before this record is.
+    /// Makes the change, but lets nobody in. Gives a chunk and its number, if one must be stored before this
+    /// record is.
     fn apply(&mut self, change: QueueChange) -> Option<(u64, Chunk)> {
         if let QueueChange::Join(run, slot) | QueueChange::Leave(run, slot) = change {
             self.sources.get_or_insert_with(|| LimitSources::of(run, slot, self.limit));

@@ -1,9 +1,9 @@
 //! The state of one key queue, and its pure transitions.
 //!
 //! The waiting tickets are the front, then the chunks, then the back. Chunks are records of their own, so the
-//! queue's record stays small and each step costs the same however many wait. A ticket may be in a queue twice,
-//! or after its run has ended; it is passed over when it is admitted. A queue that is used as a lock has a short
-//! sorted list of waiters instead.
+//! queue's record stays small and each step costs the same however many wait. A ticket may be in a queue
+//! twice, or after its run has ended; it is passed over when it is admitted. A queue that is used as a lock
+//! has a short sorted list of waiters instead.
 
 use std::collections::VecDeque;
 
@@ -22,16 +22,17 @@ const LOCK_WAITERS: usize = 64;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub(super) enum Ticket {
-    /// For the run's own [`QueueSlot`](crate::run::QueueSlot), in this round. So nothing that is done late for an
-    /// earlier round touches the present one.
+    /// For the run's own [`QueueSlot`](crate::run::QueueSlot), in this round. So nothing that is done late
+    /// for an earlier round touches the present one.
     Slot(RunId, u32),
     /// For a run that takes the queue as a lock while it is executing.
     Lock {
         run: RunId,
         /// Such runs are let in by this time, whichever asked first.
         since: Time,
-        /// For a lock that is held only while a worker is at it: the number of the run's lease that last took it.
-        /// So a run that takes it again has a new ticket, which a late eviction of the old one leaves alone.
+        /// For a lock that is held only while a worker is at it: the number of the run's lease that last took
+        /// it. So a run that takes it again has a new ticket, which a late eviction of the old one leaves
+        /// alone.
         lease: Option<u32>,
     },
 }

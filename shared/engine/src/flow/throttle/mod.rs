@@ -121,9 +121,9 @@ impl Throttles {
             return Ok(true);
         }
 
-        // The run is listed, then the throttle is made due, and only then does the run stop being due itself. The
-        // throttle's record is written even if it has not changed, so that whoever has just found nobody waiting
-        // cannot mark it as idle.
+        // The run is listed, then the throttle is made due, and only then does the run stop being due itself.
+        // The throttle's record is written even if it has not changed, so that whoever has just found nobody
+        // waiting cannot mark it as idle.
         let entry = RecordKey::ThrottleWaiter {
             project: run.project.clone(),
             throttle: throttle.meter.clone(),
@@ -155,7 +155,8 @@ impl Throttles {
         Ok(false)
     }
 
-    /// Gives the next slots to the runs that have waited longest. `wake` is the time that a delayed message was sent for.
+    /// Gives the next slots to the runs that have waited longest. `wake` is the time that a delayed message
+    /// was sent for.
     pub async fn give_slots(&self, project: &Name, name: &str, wake: Option<Time>) -> Result<()> {
         let Some(mut throttle) = self.storage.get::<Throttle>(&key(project, name)).await? else {
             return Ok(());

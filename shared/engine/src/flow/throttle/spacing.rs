@@ -30,7 +30,8 @@ pub(super) fn interval(rate: Option<Rate>) -> Micros {
     rate.map_or(0, |rate| rate.period.as_micros().div_ceil(rate.limit.into()) as Micros)
 }
 
-/// The earliest time that is `interval` after `last`. A `last` from a clock that was ahead counts for nothing.
+/// The earliest time that is `interval` after `last`. A `last` from a clock that was ahead counts for
+/// nothing.
 fn next_after(last: Micros, interval: Micros, now: Time) -> Micros {
     if last > micros(now + CLOCK_TOLERANCE) { micros(now) } else { micros(now).max(last + interval) }
 }
@@ -54,8 +55,8 @@ impl Spacing {
         time(self.last_slot + interval)
     }
 
-    /// When a run may start, if that is soon enough for its worker to wait. A run without a slot does not pass
-    /// those that wait for one.
+    /// When a run may start, if that is soon enough for its worker to wait. A run without a slot does not
+    /// pass those that wait for one.
     pub fn pass_gate(&mut self, has_slot: bool, interval: Micros, now: Time) -> Option<Time> {
         if !has_slot && self.wake.is_some() {
             return None;
@@ -71,7 +72,8 @@ impl Spacing {
         Some(time(at))
     }
 
-    /// A run has begun to wait. Answers whether nothing was set to give out slots in time, which is then due at once.
+    /// A run has begun to wait. Answers whether nothing was set to give out slots in time, which is then due
+    /// at once.
     pub fn note_waiter(&mut self, interval: Micros, now: Time) -> bool {
         let latest = self.next_slot(interval, now) + CLOCK_TOLERANCE;
         let was_idle = self.wake.is_none_or(|wake| wake > latest);

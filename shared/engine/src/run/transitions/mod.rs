@@ -23,8 +23,8 @@ const LONGEST_PAUSE_AFTER_A_CRASH: Duration = Duration::from_secs(40);
 
 /// Something that has happened to a run.
 ///
-/// A `round` or a `token` names the round in the key queue, or the lease, that the event is about. An event that
-/// comes late, from a slow process, is so refused.
+/// A `round` or a `token` names the round in the key queue, or the lease, that the event is about. An event
+/// that comes late, from a slow process, is so refused.
 #[derive(Clone, Debug)]
 pub(crate) enum Event {
     // From the flow rules.
@@ -100,7 +100,8 @@ pub(crate) enum Event {
     Cancelled,
     /// Its parent has no more use for it.
     WoundDown,
-    /// Its project is being destroyed. No worker is told, as finalizing it would start the next in its key queue.
+    /// Its project is being destroyed. No worker is told, as finalizing it would start the next in its key
+    /// queue.
     Discarded,
 }
 

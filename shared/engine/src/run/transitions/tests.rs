@@ -210,7 +210,8 @@ fn events() -> Vec<Event> {
 }
 
 /// The table: for each event, the phases that take it and where each leads. `=` is the same phase, and
-/// `Unfinished` stands for each phase before the end that has no entry of its own. Every other phase refuses the event.
+/// `Unfinished` stands for each phase before the end that has no entry of its own. Every other phase refuses
+/// the event.
 #[rustfmt::skip]
 fn transitions(event: &Event) -> &'static [(&'static str, &'static str)] {
     const STARTABLE: &str = "Ready LateThrottled LateDeferred LateSleeping LateBackingOff";
