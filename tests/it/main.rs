@@ -40,6 +40,7 @@ mod fuzz;
 mod growth;
 mod hooks;
 mod kept_deliveries;
+mod layout;
 mod limits;
 mod live_rules;
 mod mock;

@@ -8,6 +8,7 @@ mod flow;
 mod half_done;
 mod inspect;
 mod invariants;
+mod locks;
 mod process;
 mod providers;
 mod recovery;

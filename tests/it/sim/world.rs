@@ -10,7 +10,7 @@ use oncue_engine::Deadline;
 use oncue_engine::ports::Capacity;
 use oncue_engine::ports::Ports;
 use oncue_engine::timing::LEASE;
-use oncue_engine::worker::Worker;
+use oncue_engine::worker::{Executor, Worker};
 use oncue_engine::{Engine, Error, Result, Tuning};
 use oncue_model::project::Project;
 use oncue_model::project::bundle::Bundle;
@@ -49,6 +49,8 @@ pub struct World {
     pub scripts: Arc<Pretend>,
     bundle: Arc<Mutex<Bundle>>,
     processes: Arc<Mutex<Vec<Arc<Running>>>>,
+    /// In place of the real runner.
+    executor: Arc<OnceLock<Arc<dyn Executor>>>,
 }
 
 impl World {
@@ -62,6 +64,7 @@ impl World {
             scripts: Arc::default(),
             bundle: Arc::default(),
             processes: Arc::default(),
+            executor: Arc::default(),
         };
         world.write(files);
         world
@@ -297,7 +300,14 @@ impl World {
         reply["runId"].as_str().unwrap().to_owned()
     }
 
+    pub fn execute_with(&self, executor: Arc<dyn Executor>) {
+        self.executor.get_or_init(|| executor);
+    }
+
     pub fn worker(&self, engine: Arc<Engine>) -> Worker {
+        if let Some(executor) = self.executor.get() {
+            return Worker { engine, executor: executor.clone() };
+        }
         let runner = Runner::new(self.scripts.clone(), Shell::Refused);
         let is_online = self.shared.plan.lock().online;
         Worker {
