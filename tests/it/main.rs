@@ -29,6 +29,7 @@ mod clients;
 mod correlation;
 mod crashes;
 mod data_folder;
+mod dates;
 mod docs;
 mod doubled_work;
 mod downstream;

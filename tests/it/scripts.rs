@@ -15,7 +15,12 @@ on_both_hosts!(
 );
 
 /// Runs each source as a script of one project, with the fields of `start`.
-async fn run_all(host: Host, sources: &[&str], others: &[(&str, &str)], start: Value) -> (Site, Vec<Value>) {
+pub async fn run_all(
+    host: Host,
+    sources: &[&str],
+    others: &[(&str, &str)],
+    start: Value,
+) -> (Site, Vec<Value>) {
     let paths: Vec<_> = (0..sources.len()).map(|n| format!("cases/{n}.js")).collect();
     let files: Vec<_> =
         paths.iter().map(String::as_str).zip(sources.iter().copied()).chain(others.iter().copied()).collect();

@@ -19,7 +19,7 @@ use oncue_model::{Json, json, limits};
 use super::clock::EngineClock;
 use super::source::Sources;
 use super::values::Payload;
-use super::{global, modules, values};
+use super::{date, global, modules, values};
 use crate::protocol::Job;
 
 const CALL_DEPTH: usize = 4000;
@@ -28,15 +28,22 @@ const CALL_DEPTH: usize = 4000;
 pub struct Prepared {
     context: Context,
     oncue: JsObject,
-    rejections: Rc<Rejections>,
+    hooks: Rc<Hooks>,
     clock: Rc<EngineClock>,
 }
 
-/// The promises that were rejected with nobody to handle it.
 #[derive(Default)]
-struct Rejections(RefCell<Vec<JsObject<Promise>>>);
+struct Hooks {
+    /// The promises that were rejected with nobody to handle it.
+    rejections: RefCell<Vec<JsObject<Promise>>>,
+}
 
-impl HostHooks for Rejections {
+impl HostHooks for Hooks {
+    /// A script's zone is UTC, whatever the machine's.
+    fn local_timezone_offset_seconds(&self, _unix_time_seconds: i64) -> i32 {
+        0
+    }
+
     fn promise_rejection_tracker(
         &self,
         promise: &JsObject<Promise>,
@@ -44,9 +51,9 @@ impl HostHooks for Rejections {
         _: &mut Context,
     ) {
         match operation {
-            OperationType::Reject => self.0.borrow_mut().push(promise.clone()),
+            OperationType::Reject => self.rejections.borrow_mut().push(promise.clone()),
             OperationType::Handle => {
-                self.0.borrow_mut().retain(|rejected| !JsObject::equals(rejected, promise))
+                self.rejections.borrow_mut().retain(|rejected| !JsObject::equals(rejected, promise))
             }
         }
     }
@@ -54,11 +61,11 @@ impl HostHooks for Rejections {
 
 impl Prepared {
     pub fn new(statement_limit: u64) -> io::Result<Self> {
-        let rejections = Rc::new(Rejections::default());
+        let hooks = Rc::new(Hooks::default());
         let clock = Rc::new(EngineClock::default());
         let prepare = || -> JsResult<Self> {
             let mut context = Context::builder()
-                .host_hooks(rejections.clone())
+                .host_hooks(hooks.clone())
                 .clock(clock.clone())
                 // The usual loader would let `import()` read files.
                 .module_loader(Rc::new(IdleModuleLoader))
@@ -66,11 +73,12 @@ impl Prepared {
                 .build()?;
             context.runtime_limits_mut().set_recursion_limit(CALL_DEPTH);
             context.runtime_limits_mut().set_stack_size_limit(1 << 22);
+            date::install(&mut context)?;
             values::prepare(&mut context)?;
             Ok(Self {
                 oncue: global::install(&mut context)?,
                 context,
-                rejections: rejections.clone(),
+                hooks: hooks.clone(),
                 clock: clock.clone(),
             })
         };
@@ -111,7 +119,7 @@ impl Prepared {
             context.eval(Source::from_bytes(function).with_path(Path::new(&job.path)))?.to_object(context)?;
         let result = function.call(&JsValue::undefined(), &[], context)?;
         context.run_jobs()?;
-        let unhandled = self.rejections.0.take().into_iter().next().filter(|_| !result.is_promise());
+        let unhandled = self.hooks.rejections.take().into_iter().next().filter(|_| !result.is_promise());
         match unhandled.map(|promise| JsPromise::from(promise).state()) {
             Some(PromiseState::Rejected(reason)) => Err(JsError::from_opaque(reason)),
             _ => verdict_of(&result, context),

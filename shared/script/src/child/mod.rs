@@ -2,6 +2,7 @@
 
 mod clock;
 mod csv;
+mod date;
 mod evaluate;
 mod global;
 mod heap;
