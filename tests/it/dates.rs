@@ -54,9 +54,10 @@ async fn date_is_otherwise_the_built_in(host: Host) {
           new Date(2027, 2, 1).getTime() === Date.UTC(2027, 2, 1),
           new Date(null).getTime() === 0 && Number.isNaN(new Date(undefined).getTime()),
           Math.abs(new Date() - Date.now()) < 60000 && typeof Date('ignored') === 'string',
+                    Number.isNaN(Date.parse(' '.repeat(9e6))),
           Object.keys(Date).length === 0 && Object.keys(Date.prototype).length === 0,
         ];";
-    assert_eq!(value_of(host, source, json!({})).await, json!([true; 8].to_vec()));
+    assert_eq!(value_of(host, source, json!({})).await, json!([true; 9].to_vec()));
 }
 
 /// As databases, mail, logs and people write them. The capitals `Y`, `O`, `D`, `H`, `I`, `S`, `F` and `N`
@@ -143,6 +144,11 @@ const PIECES: &[&str] = &[
     "sept",
     "x",
     "é",
+    "\0",
+    "\n",
+    "\u{85}",
+    "\u{2028}",
+    "\u{feff}",
 ];
 
 /// Some parts are a little out of their range.

@@ -14,7 +14,7 @@ const TIME_LIMITS: [i64; 4] = [23, 59, 59, 999];
 
 /// The time since 1970, or `None` for an invalid date. Text without a zone is in UTC, the sandbox's zone.
 pub fn milliseconds(text: &str) -> Option<i64> {
-    let tokens = tokens(text);
+    let tokens = tokens(text)?;
     let mut reader = Reader { rest: &tokens, ..Reader::default() };
     let is_iso = reader.read_iso_date().is_some() && matches!(reader.rest, [] | [T, ..]);
     if !is_iso {
@@ -35,6 +35,7 @@ struct Reader<'a> {
     named_month: Option<i64>,
     /// Hour, minute, second and millisecond, as far as they have been read.
     time: Vec<i64>,
+    /// 0 after `AM`, and 12 after `PM`.
     half_day: Option<i64>,
     offset: Offset,
 }
@@ -59,7 +60,7 @@ impl Offset {
             Self::AwaitsMinutes { sign, hours } => sign * hours * 60,
             Self::Minutes(minutes) => minutes,
         };
-        // Node keeps them in 32 bits, so an offset of many years wraps round or is invalid.
+        // Node keeps the seconds in 32 bits, so an offset of many years wraps round or is invalid.
         let seconds = i32::try_from((minutes.abs() * 60) as u32).ok()?;
         Some(minutes.signum() * i64::from(seconds))
     }
@@ -96,7 +97,7 @@ impl Reader<'_> {
     }
 
     /// Reads as much of `2027-03-01` or `+002027-03-01` as the text begins with. Gives `None` if that is not a
-    /// whole year, month or day.
+    /// whole year, month or day. What has been read stays read, and the free form goes on from there.
     fn read_iso_date(&mut self) -> Option<()> {
         let (year, rest) = match self.rest {
             [Token::Number(Number { value, digits: 4 }), rest @ ..] => (Some(*value), rest),
@@ -246,8 +247,8 @@ impl Reader<'_> {
         if !(1..=12).contains(&month) || !(1..=31).contains(&day) {
             return None;
         }
-        // The calendar repeats every 400 years, which brings any year into jiff's range.
-        let cycles = year.div_euclid(400) - 5;
+        // The calendar repeats every 400 years, so any year has a twin from 2000 to 2399, within jiff's range.
+        let cycles = (year - 2000).div_euclid(400);
         let first_day = jiff::civil::date((year - cycles * 400) as i16, month as i8, 1);
         let days = first_day.duration_since(jiff::civil::date(1970, 1, 1)).as_hours() / 24;
         Some(cycles * DAYS_IN_400_YEARS + days + day - 1)

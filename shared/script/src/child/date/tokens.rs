@@ -2,6 +2,8 @@
 
 const MONTHS: [&str; 12] =
     ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+/// More than any date has, and few enough that a long text does not fill the heap.
+const MAX_TOKENS: usize = 10_000;
 /// Node ignores a number's further digits.
 const SIGNIFICANT_DIGITS: usize = 9;
 
@@ -35,9 +37,14 @@ impl Number {
     }
 }
 
-pub fn tokens(mut text: &str) -> Vec<Token> {
+/// `None` if there are too many. A NUL ends the text.
+pub fn tokens(text: &str) -> Option<Vec<Token>> {
+    let mut text = text.split_once('\0').map_or(text, |(before, _)| before);
     let mut tokens = Vec::new();
     while let Some(first) = text.chars().next() {
+        if tokens.len() == MAX_TOKENS {
+            return None;
+        }
         let run_of = |belongs: fn(char) -> bool| &text[..text.find(|c| !belongs(c)).unwrap_or(text.len())];
         let (token, length) = if first.is_ascii_digit() {
             let digits = run_of(|c| c.is_ascii_digit());
@@ -55,11 +62,12 @@ pub fn tokens(mut text: &str) -> Vec<Token> {
         tokens.push(token);
         text = &text[length..];
     }
-    tokens
+    Some(tokens)
 }
 
+/// Node takes the line breaks outside ASCII for letters.
 fn is_space(c: char) -> bool {
-    c.is_whitespace() || c == '\u{feff}'
+    c == '\u{feff}' || c.is_whitespace() && !matches!(c, '\u{85}' | '\u{2028}' | '\u{2029}')
 }
 
 /// To Node, `_` and `[` are letters too.
